@@ -1,0 +1,29 @@
+"""Gymnasium environments in which policy gradients fail.
+
+Importing the package registers the ids and nothing more: every public name loads on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from nightmare_envs.registry import WORLDS, register_all
+
+if TYPE_CHECKING:
+    from nightmare_envs import tetris
+    from nightmare_envs.evaluation import Evaluation, evaluate
+    from nightmare_envs.video import record_video
+
+__all__ = ["WORLDS", "Evaluation", "evaluate", "record_video", "tetris"]
+
+_HOMES = {"Evaluation": "evaluation", "evaluate": "evaluation", "record_video": "video"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+register_all()

@@ -1,0 +1,164 @@
+"""The named features of a placement: what they are called, their ranges, and the kernel that measures them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from nightmare_envs.arguments import one_of
+from nightmare_envs.jit import kernel
+from nightmare_envs.tetris.lanes import (
+    LANES,
+    Lanes,
+    any_set,
+    bit_length,
+    bits_by_byte,
+    load,
+    maximum,
+    minimum,
+    spread,
+    store,
+    to_float,
+)
+from nightmare_envs.tetris.pieces import CELLS, TALL
+from nightmare_envs.tetris.rules import AFTER, FULL, LANDING, LINES, width_of
+
+FEATURE_SETS = ("dt", "bcts", "dellacherie", "bertsekas")
+
+# Rows of the measurements, in the order of `upper_bounds`. From HEIGHTS on come the heights, then their differences.
+LANDING_HEIGHT, ERODED_CELLS, ROW_TRANSITIONS, COLUMN_TRANSITIONS, HOLES, WELLS = range(6)
+HOLE_DEPTH, ROWS_WITH_HOLES, DIVERSITY, MAX_HEIGHT, HEIGHTS = range(6, 11)
+_MORE_IS_BETTER = ("eroded_cells", "diversity")
+
+
+def upper_bounds(width: int, height: int) -> dict[str, float]:
+    """Every feature, in the order of the kernel's rows, with a value that it never exceeds."""
+    return {
+        "landing_height": height,
+        "eroded_cells": 16,
+        "row_transitions": height * (width + 1),
+        "column_transitions": width * (height + 1),
+        "holes": width * (height - 1),
+        "wells": width * height * (height + 1) // 2,
+        "hole_depth": width * (height - 1),
+        "rows_with_holes": height - 1,
+        "diversity": 5,
+        "max_height": height,
+        **{f"height_{x}": height for x in range(width)},
+        **{f"height_difference_{x}": height for x in range(width - 1)},
+    }
+
+
+def worst_values(width: int, height: int) -> dict[str, float]:
+    """What a placement that overflows shows."""
+    return upper_bounds(width, height) | dict.fromkeys(_MORE_IS_BETTER, 0)
+
+
+def feature_names(features: str | Iterable[str], width: int) -> tuple[str, ...]:
+    """The names in a set, or a checked list of names."""
+    known = tuple(upper_bounds(width, 0))
+    if isinstance(features, str):
+        sets = known[:9], known[:8], known[:6], (*known[HEIGHTS:], "max_height", "holes")
+        return sets[FEATURE_SETS.index(one_of("feature set", features, FEATURE_SETS))]
+    names = tuple(one_of("feature", name, known) for name in features)
+    if not names:
+        raise ValueError("Name at least one feature.")
+    return names
+
+
+def feature_rows(names: Iterable[str], width: int) -> np.ndarray:
+    known = list(upper_bounds(width, 0))
+    return np.array([known.index(name) for name in names], np.int64)
+
+
+def measurement_scratch(width: int) -> np.ndarray:
+    return np.zeros((len(upper_bounds(width, 0)), LANES), np.float32)
+
+
+@kernel
+def _total(bytewise: Lanes) -> Lanes:
+    """The sum of the three bytes that a column has."""
+    return (bytewise & 255) + ((bytewise >> 8) & 255) + ((bytewise >> 16) & 255)
+
+
+@kernel
+def _bits_below(row: Lanes) -> Lanes:
+    return (1 << row) - 1
+
+
+@kernel
+def _twice_the_wells(column: Lanes, left: Lanes, right: Lanes) -> Lanes:
+    """d(d + 1) for each run of empty cells that has a well cell, from the top run down.
+
+    #.#   <- the topmost well cell
+    ..#      d = 3
+    #.#
+    ###   <- the next filled cell, or the floor
+    """
+    well_cells, total = left & right & ~column, spread(0)
+    while True:
+        top = bit_length(well_cells)
+        bottom = bit_length(column & _bits_below(top))
+        total += (top - bottom) * (top - bottom + 1)
+        well_cells &= _bits_below(bottom)
+        if not any_set(well_cells):
+            return total
+
+
+@kernel
+def _measure_move(shapes: np.ndarray, outcome: np.ndarray, out: np.ndarray) -> None:
+    landing, full, cleared = load(outcome, LANDING), load(outcome, FULL), spread(0)
+    if any_set(full):
+        for x in range(width_of(outcome)):
+            cleared += bits_by_byte(load(shapes, CELLS + 2 * x) & (full >> landing))
+    store(out, LANDING_HEIGHT, to_float(2 * landing + load(shapes, TALL) - 1) * 0.5)
+    store(out, ERODED_CELLS, to_float(cleared * load(outcome, LINES)))
+
+
+@kernel
+def _measure_board(outcome: np.ndarray, out: np.ndarray) -> None:
+    width = width_of(outcome)
+    wall = left = load(outcome, AFTER + width)
+    across = upward = holes = wells = buried = holed_rows = steps = spread(0)
+    left_height = spread(-8)  # so far down that the step from the wall never counts
+    for x in range(width):
+        column = load(outcome, AFTER + x)
+        height = bit_length(column)
+        gaps = _bits_below(height) ^ column
+        across += bits_by_byte(column ^ left)
+        # Going up, each run of holes adds two transitions to the one that every column has at its top.
+        upward += bits_by_byte(gaps & (column >> 1))
+        holes += bits_by_byte(gaps)
+        wells += _twice_the_wells(column, left, load(outcome, AFTER + x + 1))
+        buried += bits_by_byte(column & (column + 1))  # adding 1 clears the cells that stand on the floor
+        holed_rows |= gaps
+        steps |= 1 << minimum(maximum(height - left_height + 3, 0), 6)  # bits 1 to 5 stand for -2 to 2
+        left, left_height = column, height
+    store(out, ROW_TRANSITIONS, to_float(_total(across + bits_by_byte(left ^ wall))))
+    store(out, COLUMN_TRANSITIONS, to_float(width + 2 * _total(upward)))
+    store(out, HOLES, to_float(_total(holes)))
+    store(out, WELLS, to_float(wells >> 1))
+    store(out, HOLE_DEPTH, to_float(_total(buried)))
+    store(out, ROWS_WITH_HOLES, to_float(_total(bits_by_byte(holed_rows))))
+    store(out, DIVERSITY, to_float(bits_by_byte(steps & 0b111110)))
+
+
+@kernel
+def _measure_surface(outcome: np.ndarray, out: np.ndarray) -> None:
+    width = width_of(outcome)
+    highest = left = spread(0)
+    for x in range(width):
+        height = bit_length(load(outcome, AFTER + x))
+        store(out, HEIGHTS + x, to_float(height))
+        if x:
+            store(out, HEIGHTS + width + x - 1, to_float(maximum(height - left, left - height)))
+        highest, left = maximum(highest, height), height
+    store(out, MAX_HEIGHT, to_float(highest))
+
+
+@kernel
+def measure(shapes: np.ndarray, outcome: np.ndarray, last_row: int, out: np.ndarray) -> None:
+    """Fill `out`, up to `last_row` at least, with the features of one block of dropped placements."""
+    _measure_move(shapes, outcome, out)
+    _measure_board(outcome, out)
+    if last_row >= MAX_HEIGHT:
+        _measure_surface(outcome, out)

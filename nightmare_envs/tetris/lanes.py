@@ -1,0 +1,160 @@
+"""Eight numbers in one SIMD register, as a Numba type with the usual operators.
+
+The rules work on eight placements at once. Their loops are too short for LLVM to vectorise reliably, so they say
+so outright; LLVM then picks the instructions for the machine at hand. A plain number next to lanes is repeated
+across them. None of this can be called from Python.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 8
+Lanes = Any
+"""How kernels annotate the type, which exists only in compiled code."""
+
+_INTS, _FLOATS = ir.VectorType(ir.IntType(32), LANES), ir.VectorType(ir.FloatType(), LANES)
+_BYTES = ir.VectorType(ir.IntType(8), 4 * LANES)
+
+
+class LanesType(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(name=f"Lanes({dtype})")
+
+
+@register_model(LanesType)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: LanesType) -> None:
+        super().__init__(manager, lanes, _INTS if lanes.dtype == types.int32 else _FLOATS)
+
+
+_ints, _floats = LanesType(types.int32), LanesType(types.float32)
+
+
+def _spread(context: Any, builder: Any, value: Any, given: Any, wanted: LanesType) -> Any:
+    if isinstance(given, LanesType):
+        return value
+    empty = ir.Constant(context.get_value_type(wanted), None)
+    first = builder.insert_element(empty, context.cast(builder, value, given, wanted.dtype), ir.IntType(32)(0))
+    return builder.shuffle_vector(first, empty, _INTS(None))
+
+
+def _define(function: Any, on_ints: Any, on_floats: Any = None) -> None:
+    """Give lanes a function of two arguments, from the instruction that it is for each element type."""
+
+    @type_callable(function)
+    def infer(_: Any) -> Any:
+        return lambda a, b: next((side for side in (a, b) if isinstance(side, LanesType)), None)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = signature.return_type
+        sides = (_spread(context, builder, *side, result) for side in zip(values, signature.args, strict=True))
+        return (on_ints if result == _ints else on_floats)(builder, *sides)
+
+    for sides in ((LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType)):
+        lower_builtin(function, *sides)(generate)
+
+
+def maximum(a: Lanes, b: Lanes) -> Lanes:
+    """The larger in each lane."""
+
+
+def minimum(a: Lanes, b: Lanes) -> Lanes:
+    """The smaller in each lane."""
+
+
+_B = ir.IRBuilder
+for _name, *_instructions in [
+    ("add", _B.add, _B.fadd),
+    ("sub", _B.sub, _B.fsub),
+    ("mul", _B.mul, _B.fmul),
+    ("and", _B.and_),
+    ("or", _B.or_),
+    ("xor", _B.xor),
+    ("lshift", _B.shl),
+    ("rshift", _B.ashr),
+]:
+    _define(getattr(operator, f"__{_name}__"), *_instructions)
+    _define(getattr(operator, f"__i{_name}__"), *_instructions)
+_define(maximum, lambda builder, a, b: builder.select(builder.icmp_signed(">", a, b), a, b))
+_define(minimum, lambda builder, a, b: builder.select(builder.icmp_signed("<", a, b), a, b))
+type_callable(operator.invert)(lambda _: lambda a: a if a == _ints else None)
+lower_builtin(operator.invert, LanesType)(lambda _, builder, __, values: builder.xor(values[0], _INTS(-1)))
+
+
+def _row(context: Any, builder: Any, array_type: Any, array: Any, row: Any) -> Any:
+    view = context.make_array(array_type)(context, builder, array)
+    start = [row, context.get_constant(types.intp, 0)]
+    first = cgutils.get_item_pointer(context, builder, array_type, view, start, boundscheck=context.enable_boundscheck)
+    return builder.bitcast(first, context.get_value_type(LanesType(array_type.dtype)).as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, row: Any) -> Any:
+    """A row of a C-ordered int32 or float32 array of shape (rows, LANES)."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.load(_row(context, builder, array, *values), align=4)
+
+    return LanesType(array.dtype)(array, types.intp), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, row: Any, lanes: Any) -> Any:
+    """Write a row of such an array."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        builder.store(values[2], _row(context, builder, array, *values[:2]), align=4)
+
+    return types.none(array, types.intp, LanesType(array.dtype)), generate
+
+
+@intrinsic
+def spread(_: Any, number: Any) -> Any:
+    """The same integer in every lane."""
+    return _ints(number), lambda context, builder, _, values: _spread(context, builder, values[0], number, _ints)
+
+
+@intrinsic
+def to_float(_: Any, lanes: Any) -> Any:
+    return _floats(_ints), lambda _, builder, __, values: builder.sitofp(values[0], _FLOATS)
+
+
+@intrinsic
+def any_set(_: Any, lanes: Any) -> Any:
+    """Whether any lane is not zero."""
+    whole = ir.IntType(32 * LANES)
+
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.icmp_unsigned("!=", builder.bitcast(values[0], whole), whole(0))
+
+    return types.boolean(_ints), generate
+
+
+@intrinsic
+def bit_length(_: Any, lanes: Any) -> Any:
+    """`int.bit_length` for numbers below 2**24, read from the exponent of their exact float32."""
+
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        exponent = builder.lshr(builder.bitcast(builder.sitofp(values[0], _FLOATS), _INTS), _INTS(23))
+        length = builder.sub(exponent, _INTS(126))
+        return builder.select(builder.icmp_signed(">", length, _INTS(0)), length, _INTS(0))
+
+    return _ints(_ints), generate
+
+
+@intrinsic
+def bits_by_byte(_: Any, lanes: Any) -> Any:
+    """Each byte replaced by its number of set bits. Up to 31 of these can be summed before a byte overflows."""
+
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        name = f"llvm.ctpop.v{_BYTES.count}i8"
+        count = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_BYTES, [_BYTES]), name)
+        return builder.bitcast(builder.call(count, [builder.bitcast(values[0], _BYTES)]), _INTS)
+
+    return _ints(_ints), generate

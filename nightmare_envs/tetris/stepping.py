@@ -1,0 +1,95 @@
+"""The kernels behind the env's `step`, observations and masks."""
+
+import numpy as np
+
+from nightmare_envs.jit import kernel
+from nightmare_envs.tetris.features import measure
+from nightmare_envs.tetris.lanes import LANES
+from nightmare_envs.tetris.pieces import COUNT
+from nightmare_envs.tetris.rules import FITS, drop, paint, settle
+from nightmare_envs.tetris.state import COLUMNS, OVER, PIECE
+
+
+@kernel
+def place(
+    shapes: np.ndarray, height: int, outcome: np.ndarray, states: np.ndarray, actions: np.ndarray, lines: np.ndarray
+) -> None:
+    """Play one action in each game. An overflow leaves the board as it was, and marks the game as over."""
+    for i in range(len(states)):
+        state = states[i]
+        block, lane = shapes[state[PIECE], actions[i] // LANES], actions[i] % LANES
+        drop(block, state, height, outcome)
+        if outcome[FITS, lane]:
+            paint(block, state, outcome, lane)
+            lines[i] = settle(state, outcome, lane)
+        else:
+            lines[i], state[OVER] = 0, 1
+
+
+@kernel
+def mark_fitting(shapes: np.ndarray, height: int, outcome: np.ndarray, states: np.ndarray, masks: np.ndarray) -> None:
+    """Set, in masks that start false, the actions that are distinct and fit."""
+    for i in range(len(states)):
+        blocks = shapes[states[i, PIECE]]
+        count = 0 if states[i, OVER] else blocks[0, COUNT, 0]
+        for first in range(0, count, LANES):
+            drop(blocks[first // LANES], states[i], height, outcome)
+            for lane in range(min(LANES, count - first)):
+                masks[i, first + lane] = outcome[FITS, lane] != 0
+
+
+@kernel
+def observe_features(
+    shapes: np.ndarray,
+    height: int,
+    outcome: np.ndarray,
+    measured: np.ndarray,
+    rows: np.ndarray,
+    worst: np.ndarray,
+    states: np.ndarray,
+    observations: np.ndarray,
+    stuck: np.ndarray,
+) -> None:
+    """Write each action's features (`rows` of the measurements) and flag, and whether no action fits."""
+    flag, stride, last_row = len(rows), len(rows) + 1, _largest(rows)
+    for i in range(len(states)):
+        state, blocks, observation = states[i], shapes[states[i, PIECE]], observations[i]
+        count, stuck[i] = blocks[0, COUNT, 0], True
+        for first in range(0, count, LANES):
+            drop(blocks[first // LANES], state, height, outcome)
+            measure(blocks[first // LANES], outcome, last_row, measured)
+            for lane in range(min(LANES, count - first)):
+                out = observation[(first + lane) * stride :]
+                if outcome[FITS, lane] and not state[OVER]:
+                    for k in range(flag):
+                        out[k] = measured[np.uint64(rows[k]), np.uint64(lane)]
+                    out[flag], stuck[i] = 1, False
+                else:
+                    for k in range(flag):
+                        out[k] = worst[k]
+                    out[flag] = 0
+        repeats = observation[count * stride :]
+        for k in range(len(repeats)):
+            repeats[k] = observation[k]
+        for k in range(flag, len(repeats), stride):
+            repeats[k] = 0
+
+
+@kernel
+def observe_cells(width: int, height: int, states: np.ndarray, observations: np.ndarray) -> None:
+    """Write the cells, top row first, and then the piece one-hot, into observations that start as zeros."""
+    for i in range(len(states)):
+        columns, observation = states[i, COLUMNS:], observations[i]
+        for y in range(height):
+            row = observation[y * width :]
+            for x in range(width):
+                row[x] = np.int32(columns[x] >> (height - 1 - y) & 1)
+        observation[height * width + states[i, PIECE]] = 1
+
+
+@kernel
+def _largest(numbers: np.ndarray) -> int:
+    largest = 0
+    for number in numbers:
+        largest = max(largest, number)
+    return largest
