@@ -1,6 +1,7 @@
 """The native batch behind `gym.make_vec`: time limits, autoreset and seeding, once for all worlds."""
 
 import copy
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -73,7 +74,7 @@ class NativeBatch(VectorEnv):
             self._journal.add(self.states, actions, rewards, terminated)
         if len(waiting):
             observations[waiting], rewards[waiting], terminated[waiting] = self._restart(waiting), 0, False
-        truncated = self._elapsed >= (self.max_episode_steps or np.inf)
+        truncated = self._elapsed >= (self.max_episode_steps or sys.maxsize)
         done = terminated | truncated
         finished, infos = done.nonzero()[0], {}
         if self.autoreset_mode is not AutoresetMode.SAME_STEP:

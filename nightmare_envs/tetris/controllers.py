@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from nightmare_envs.arguments import one_of, real_number
 from nightmare_envs.jit import kernel
 from nightmare_envs.tetris.features import feature_names, feature_rows, measure, measurement_scratch
-from nightmare_envs.tetris.lanes import LANES, load, store
+from nightmare_envs.tetris.lanes import LANES, equal_lanes, largest, load, maximum, spread, store, to_float
 from nightmare_envs.tetris.pieces import COUNT, shape_table
 from nightmare_envs.tetris.rules import FITS, drop, outcome_scratch, settle
 from nightmare_envs.tetris.state import OVER, PIECE
@@ -23,6 +24,8 @@ CONTROLLERS: dict[str, dict[str, float]] = {
     name: dict(zip(feature_names("dt", 10), weights, strict=False)) for name, weights in _PUBLISHED.items()
 }
 """The published weights by feature name."""
+
+_OVERFLOW_COST = 2.0**100  # so large that adding any weighted sum leaves it as it is
 
 
 class LinearController:
@@ -46,7 +49,8 @@ class LinearController:
     def workbench(self) -> tuple[Any, ...]:
         """What the kernels need, with scratch space of its own, so that each thread can have one."""
         shapes = shape_table(self.width)
-        scratch = outcome_scratch(shapes, self.width), measurement_scratch(self.width), np.zeros((1, LANES), np.float32)
+        scores = np.zeros((shapes.shape[1], LANES), np.float32)
+        scratch = outcome_scratch(shapes, self.width), measurement_scratch(self.width), scores
         return shapes, self.height, self.rows, self.rows.max(), self.weights, *scratch
 
 
@@ -55,19 +59,24 @@ def _choose(workbench: tuple[Any, ...], state: np.ndarray) -> int:
     """The best action, or -1 if none fits. Leaves every block's outcome on the workbench."""
     shapes, height, rows, last_row, weights, outcomes, measured, scores = workbench
     blocks = shapes[state[PIECE]]
-    best, best_score = -1, np.float32(-np.inf)
-    for block in range((blocks[0, COUNT, 0] + LANES - 1) // LANES):
+    count, best = (blocks[0, COUNT, 0] + LANES - 1) // LANES, to_float(spread(-1)) * _OVERFLOW_COST
+    for block in range(count):
         outcome = outcomes[block]
         drop(blocks[block], state, height, outcome)
         measure(blocks[block], outcome, last_row, measured)
-        score = load(measured, rows[0]) * weights[0]
-        for k in range(1, len(rows)):
+        score = to_float(~load(outcome, FITS)) * _OVERFLOW_COST
+        for k in range(len(rows)):
             score += load(measured, rows[k]) * weights[k]
-        store(scores, 0, score)
-        for lane in range(LANES):  # lanes past the count repeat earlier ones, so they never win
-            if (scores[0, lane] > best_score) & (outcome[FITS, lane] != 0):
-                best, best_score = block * LANES + lane, scores[0, lane]
-    return best
+        store(scores, block, score)
+        best = maximum(best, score)
+    best_score = largest(best)
+    if best_score == -_OVERFLOW_COST:
+        return -1
+    action = 0
+    for block in range(count - 1, -1, -1):  # backwards, so that the first of equals stays
+        winners = equal_lanes(load(scores, block), best_score)
+        action = block * LANES + trailing_zeros(winners) if winners else action
+    return action
 
 
 @kernel

@@ -65,7 +65,7 @@ class TetrisEnv(World):
         self._measures = (
             named.measurement_scratch(width),
             named.feature_rows(self.feature_names, width),
-            np.array([worst[name] for name in self.feature_names], np.float32),
+            np.array([*(worst[name] for name in self.feature_names), 0], np.float32),
         )
         high = self._upper_bounds().astype(np.float32)
         self._observation_size = len(high)

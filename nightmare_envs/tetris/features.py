@@ -14,13 +14,12 @@ from nightmare_envs.tetris.lanes import (
     bits_by_byte,
     load,
     maximum,
-    minimum,
     spread,
     store,
     to_float,
 )
 from nightmare_envs.tetris.pieces import CELLS, TALL
-from nightmare_envs.tetris.rules import AFTER, FULL, LANDING, LINES, width_of
+from nightmare_envs.tetris.rules import AFTER, FILLED, FULL, LANDING, LINES, width_of
 
 FEATURE_SETS = ("dt", "bcts", "dellacherie", "bertsekas")
 
@@ -118,8 +117,8 @@ def _measure_move(shapes: np.ndarray, outcome: np.ndarray, out: np.ndarray) -> N
 def _measure_board(outcome: np.ndarray, out: np.ndarray) -> None:
     width = width_of(outcome)
     wall = left = load(outcome, AFTER + width)
-    across = upward = holes = wells = buried = holed_rows = steps = spread(0)
-    left_height = spread(-8)  # so far down that the step from the wall never counts
+    across = upward = heights = wells = buried = holed_rows = steps = spread(0)
+    left_height = spread(-4)  # so far down that the step from the wall never counts
     for x in range(width):
         column = load(outcome, AFTER + x)
         height = bit_length(column)
@@ -127,19 +126,19 @@ def _measure_board(outcome: np.ndarray, out: np.ndarray) -> None:
         across += bits_by_byte(column ^ left)
         # Going up, each run of holes adds two transitions to the one that every column has at its top.
         upward += bits_by_byte(gaps & (column >> 1))
-        holes += bits_by_byte(gaps)
+        heights += height
         wells += _twice_the_wells(column, left, load(outcome, AFTER + x + 1))
         buried += bits_by_byte(column & (column + 1))  # adding 1 clears the cells that stand on the floor
         holed_rows |= gaps
-        steps |= 1 << minimum(maximum(height - left_height + 3, 0), 6)  # bits 1 to 5 stand for -2 to 2
+        steps |= 1 << ((height - left_height) & 31)  # bits 30, 31, 0, 1 and 2 stand for -2 to 2
         left, left_height = column, height
     store(out, ROW_TRANSITIONS, to_float(_total(across + bits_by_byte(left ^ wall))))
     store(out, COLUMN_TRANSITIONS, to_float(width + 2 * _total(upward)))
-    store(out, HOLES, to_float(_total(holes)))
+    store(out, HOLES, to_float(heights - load(outcome, FILLED)))
     store(out, WELLS, to_float(wells >> 1))
     store(out, HOLE_DEPTH, to_float(_total(buried)))
     store(out, ROWS_WITH_HOLES, to_float(_total(bits_by_byte(holed_rows))))
-    store(out, DIVERSITY, to_float(bits_by_byte(steps & 0b111110)))
+    store(out, DIVERSITY, to_float(bits_by_byte((steps & 0b111) | ((steps >> 27) & 0b11000))))
 
 
 @kernel

@@ -64,10 +64,6 @@ def maximum(a: Lanes, b: Lanes) -> Lanes:
     """The larger in each lane."""
 
 
-def minimum(a: Lanes, b: Lanes) -> Lanes:
-    """The smaller in each lane."""
-
-
 _B = ir.IRBuilder
 for _name, *_instructions in [
     ("add", _B.add, _B.fadd),
@@ -81,17 +77,21 @@ for _name, *_instructions in [
 ]:
     _define(getattr(operator, f"__{_name}__"), *_instructions)
     _define(getattr(operator, f"__i{_name}__"), *_instructions)
-_define(maximum, lambda builder, a, b: builder.select(builder.icmp_signed(">", a, b), a, b))
-_define(minimum, lambda builder, a, b: builder.select(builder.icmp_signed("<", a, b), a, b))
+_define(
+    maximum,
+    lambda builder, a, b: builder.select(builder.icmp_signed(">", a, b), a, b),
+    lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b),
+)
 type_callable(operator.invert)(lambda _: lambda a: a if a == _ints else None)
 lower_builtin(operator.invert, LanesType)(lambda _, builder, __, values: builder.xor(values[0], _INTS(-1)))
 
 
 def _row(context: Any, builder: Any, array_type: Any, array: Any, row: Any) -> Any:
     view = context.make_array(array_type)(context, builder, array)
-    start = [row, context.get_constant(types.intp, 0)]
-    first = cgutils.get_item_pointer(context, builder, array_type, view, start, boundscheck=context.enable_boundscheck)
-    return builder.bitcast(first, context.get_value_type(LanesType(array_type.dtype)).as_pointer())
+    if context.enable_boundscheck:
+        cgutils.do_boundscheck(context, builder, row, builder.extract_value(view.shape, 0))
+    rows = builder.bitcast(view.data, context.get_value_type(LanesType(array_type.dtype)).as_pointer())
+    return builder.gep(rows, [row])
 
 
 @intrinsic
@@ -137,13 +137,42 @@ def any_set(_: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def equal_lanes(_: Any, lanes: Any, number: Any) -> Any:
+    """A bit for each float lane that equals the number."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        equal = builder.fcmp_ordered("==", values[0], _spread(context, builder, values[1], number, _floats))
+        return builder.zext(builder.bitcast(equal, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(_floats, number), generate
+
+
+@intrinsic
+def largest(_: Any, lanes: Any) -> Any:
+    """The largest of float lanes, none of which is NaN."""
+
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        kind = ir.FunctionType(ir.FloatType(), [_FLOATS])
+        reduce = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fmax.v{LANES}f32")
+        return builder.call(reduce, values, fastmath=("nnan",))
+
+    return types.float32(_floats), generate
+
+
+def _on_bytes(builder: Any, name: str, *operands: Any) -> Any:
+    kind = ir.FunctionType(_BYTES, [_BYTES] * len(operands))
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{_BYTES.count}i8")
+    return builder.bitcast(builder.call(function, [builder.bitcast(lanes, _BYTES) for lanes in operands]), _INTS)
+
+
+@intrinsic
 def bit_length(_: Any, lanes: Any) -> Any:
     """`int.bit_length` for numbers below 2**24, read from the exponent of their exact float32."""
 
     def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
         exponent = builder.lshr(builder.bitcast(builder.sitofp(values[0], _FLOATS), _INTS), _INTS(23))
-        length = builder.sub(exponent, _INTS(126))
-        return builder.select(builder.icmp_signed(">", length, _INTS(0)), length, _INTS(0))
+        # Subtracting byte by byte stops at zero in one instruction, which takes care of the number 0.
+        return _on_bytes(builder, "usub.sat", exponent, _INTS(126))
 
     return _ints(_ints), generate
 
@@ -151,10 +180,10 @@ def bit_length(_: Any, lanes: Any) -> Any:
 @intrinsic
 def bits_by_byte(_: Any, lanes: Any) -> Any:
     """Each byte replaced by its number of set bits. Up to 31 of these can be summed before a byte overflows."""
+    return _ints(_ints), lambda _, builder, __, values: _on_bytes(builder, "ctpop", *values)
 
-    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        name = f"llvm.ctpop.v{_BYTES.count}i8"
-        count = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_BYTES, [_BYTES]), name)
-        return builder.bitcast(builder.call(count, [builder.bitcast(values[0], _BYTES)]), _INTS)
 
-    return _ints(_ints), generate
+@intrinsic
+def bit_count(_: Any, number: Any) -> Any:
+    """`int.bit_count` for a plain number."""
+    return number(number), lambda _, builder, __, values: builder.ctpop(values[0])

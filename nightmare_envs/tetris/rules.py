@@ -1,15 +1,17 @@
 """Dropping pieces and clearing lines, for eight placements at a time."""
 
 import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros
 
 from nightmare_envs.dice import next_uniform
 from nightmare_envs.jit import kernel
-from nightmare_envs.tetris.lanes import LANES, Lanes, any_set, bit_length, load, maximum, spread, store
+from nightmare_envs.tetris.lanes import LANES, Lanes, any_set, bit_count, load, maximum, spread, store
 from nightmare_envs.tetris.pieces import CELLS, PIECES, TALL
 from nightmare_envs.tetris.state import COLUMNS, KEY, PAINT_PLANES, PIECE, UNDEALT
 
-# Rows of the outcome of a drop. FITS is all ones or zero; FULL has a bit for each row that cleared.
-FITS, LANDING, FULL, LINES, AFTER = 0, 1, 2, 3, 4
+# Rows of the outcome of a drop. FITS is all ones or zero; FULL has a bit for each row that cleared;
+# FILLED counts the cells left.
+FITS, LANDING, FULL, LINES, FILLED, AFTER = range(6)
 _PIECE_COUNT = len(PIECES)
 
 
@@ -39,9 +41,10 @@ def lowest_bit(bits: Lanes) -> Lanes:
 def drop(shapes: np.ndarray, state: np.ndarray, height: int, outcome: np.ndarray) -> None:
     """Fill `outcome` for one block of placements. Where one does not fit, its board means nothing."""
     width, wall = width_of(outcome), spread((1 << height) - 1)
-    landing = spread(0)
+    landing, filled = spread(0), 4
     for x in range(width):
-        landing = maximum(landing, bit_length(spread(state[COLUMNS + x])) - load(shapes, CELLS + 2 * x + 1))
+        landing = maximum(landing, 64 - leading_zeros(state[COLUMNS + x]) - load(shapes, CELLS + 2 * x + 1))
+        filled += bit_count(state[COLUMNS + x])
     fits = (landing + load(shapes, TALL) - height - 1) >> 31
     full = fits
     for x in range(width):
@@ -60,6 +63,7 @@ def drop(shapes: np.ndarray, state: np.ndarray, height: int, outcome: np.ndarray
         lines -= (0 - row_bit) >> 31
         full = without_row(full, row_bit)
     store(outcome, LINES, lines)
+    store(outcome, FILLED, filled - width * lines)
 
 
 @kernel

@@ -4,7 +4,7 @@ import numpy as np
 
 from nightmare_envs.jit import kernel
 from nightmare_envs.tetris.features import measure
-from nightmare_envs.tetris.lanes import LANES
+from nightmare_envs.tetris.lanes import LANES, any_set, load
 from nightmare_envs.tetris.pieces import COUNT
 from nightmare_envs.tetris.rules import FITS, drop, paint, settle
 from nightmare_envs.tetris.state import COLUMNS, OVER, PIECE
@@ -50,29 +50,34 @@ def observe_features(
     observations: np.ndarray,
     stuck: np.ndarray,
 ) -> None:
-    """Write each action's features (`rows` of the measurements) and flag, and whether no action fits."""
+    """Write each action's features (`rows` of the measurements) and flag, and whether no action fits.
+
+    `worst` is the whole row of an action that overflows.
+    """
     flag, stride, last_row = len(rows), len(rows) + 1, _largest(rows)
     for i in range(len(states)):
         state, blocks, observation = states[i], shapes[states[i, PIECE]], observations[i]
-        count, stuck[i] = blocks[0, COUNT, 0], True
+        count, overflows = blocks[0, COUNT, 0], 0
         for first in range(0, count, LANES):
             drop(blocks[first // LANES], state, height, outcome)
             measure(blocks[first // LANES], outcome, last_row, measured)
-            for lane in range(min(LANES, count - first)):
-                out = observation[(first + lane) * stride :]
-                if outcome[FITS, lane] and not state[OVER]:
-                    for k in range(flag):
-                        out[k] = measured[np.uint64(rows[k]), np.uint64(lane)]
-                    out[flag], stuck[i] = 1, False
-                else:
-                    for k in range(flag):
-                        out[k] = worst[k]
-                    out[flag] = 0
+            out = observation[first * stride :]
+            if count - first >= LANES:  # with a constant count, the copy unrolls
+                _transpose(measured, rows, LANES, out)
+            else:
+                _transpose(measured, rows, count - first, out)
+            if state[OVER] or any_set(~load(outcome, FITS)):
+                for lane in range(min(LANES, count - first)):
+                    if state[OVER] or not outcome[FITS, lane]:
+                        overflows += 1
+                        for k in range(stride):
+                            out[lane * stride + k] = worst[k]
+        stuck[i] = overflows == count
         repeats = observation[count * stride :]
         for k in range(len(repeats)):
             repeats[k] = observation[k]
         for k in range(flag, len(repeats), stride):
-            repeats[k] = 0
+            repeats[np.uint64(k)] = 0
 
 
 @kernel
@@ -85,6 +90,18 @@ def observe_cells(width: int, height: int, states: np.ndarray, observations: np.
             for x in range(width):
                 row[x] = np.int32(columns[x] >> (height - 1 - y) & 1)
         observation[height * width + states[i, PIECE]] = 1
+
+
+@kernel
+def _transpose(measured: np.ndarray, rows: np.ndarray, lanes: int, out: np.ndarray) -> None:
+    """Write each lane's features and a set flag. Unsigned indices spare Numba's check for negative ones."""
+    stride = len(rows) + 1
+    for k in range(len(rows)):
+        values = measured[np.uint64(rows[k])]
+        for lane in range(lanes):
+            out[np.uint64(lane * stride + k)] = values[lane]
+    for lane in range(lanes):
+        out[np.uint64(lane * stride + len(rows))] = 1
 
 
 @kernel
