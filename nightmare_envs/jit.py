@@ -1,6 +1,9 @@
 """The one way that kernels are compiled."""
 
+import zlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -12,4 +15,16 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     Kernels fill arrays that their caller allocates. That lets them do without Numba's reference counting, whose
     atomic operations would otherwise cost more than a move of a small world.
     """
+    function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename).parent):08x}"
     return numba.njit(cache=True, nogil=True, error_model="numpy", forceinline=True, _nrt=False)(function)
+
+
+@cache
+def _checksum(folder: Path) -> int:
+    """Goes into the name of a kernel's cache file.
+
+    Numba watches only the kernel's own source file, and would run stale code after a change to one that it calls.
+    Kernels call others from their own folder and from `dice`.
+    """
+    sources = [*sorted(folder.glob("*.py")), Path(__file__).with_name("dice.py")]
+    return zlib.crc32(b"".join(source.read_bytes() for source in sources))

@@ -1,0 +1,27 @@
+"""Policy-gradient algorithms that stand where Stable-Baselines3's `PPO` does, on any Gymnasium env."""
+
+from sb3_extras.batched_env import make_batched_env
+from sb3_extras.episodic_nac import EpisodicNAC
+from sb3_extras.imitation import demonstrate, imitate
+from sb3_extras.npg import NPG
+from sb3_extras.policies import ActionFeaturePolicy, GaussianMixturePolicy, LinearPolicy, TabularPolicy
+from sb3_extras.reinforce import REINFORCE
+from sb3_extras.schedules import GeometricSchedule
+from sb3_extras.tables import action_probabilities
+from sb3_extras.trpo import TRPO
+
+__all__ = [
+    "NPG",
+    "REINFORCE",
+    "TRPO",
+    "ActionFeaturePolicy",
+    "EpisodicNAC",
+    "GaussianMixturePolicy",
+    "GeometricSchedule",
+    "LinearPolicy",
+    "TabularPolicy",
+    "action_probabilities",
+    "demonstrate",
+    "imitate",
+    "make_batched_env",
+]

@@ -1,0 +1,101 @@
+"""The valuing half of an SB3 policy. It never moves a weight that the actor uses."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch as th
+from stable_baselines3.common.policies import ActorCriticPolicy, BaseModel
+from torch import nn
+
+from sb3_extras.actor import Actor, is_stock
+from sb3_extras.batch import Batch, Rows
+from sb3_extras.policies.softmax import SoftmaxPolicy
+
+Inputs = Callable[[Rows], Any]
+"""The critic's inputs at some rows of a batch."""
+
+_PRIOR_SAMPLES = 1.0
+"""How many samples' worth of trust the output layer's present weights get when it is solved for."""
+
+
+class Critic:
+    """value = head(body(inputs(observation))).
+
+    `inputs` has no weights of the critic's own, so it runs once for each batch. The body takes Adam steps. A
+    linear or tabular head is then solved for by least squares, which finds the scale of the returns at once.
+    """
+
+    def __init__(self, policy: ActorCriticPolicy, actor: Actor) -> None:
+        self.policy = policy
+        acting = set(actor.parameters)
+        self.parameters = [weight for weight in policy.parameters() if weight.requires_grad and weight not in acting]
+        self._inputs, self._body, self._head = _stages(policy, set(self.parameters))
+        self._has_body = len(self.parameters) > len(list(self._head.parameters()))
+        self.optimizer = th.optim.Adam(self.parameters, eps=1e-5, fused=True)
+
+    @th.no_grad()
+    def inputs(self, batch: Batch) -> Inputs:
+        if self._inputs is None:
+            return batch.observations
+        return th.cat([self._inputs(batch.observations(rows)) for rows in batch.chunks()]).__getitem__
+
+    @th.no_grad()
+    def values(self, batch: Batch, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
+        """The value at each step, and at each observation where an episode was cut."""
+        at_steps = [self._head(self._body(inputs(rows))) for rows in batch.chunks()]
+        at_cuts = [
+            self.policy.predict_values(batch.cut_observations.tensor(rows, batch.actions.device))
+            for rows in batch.chunks(stop=len(batch.cut))
+        ]
+        values = th.cat(at_steps + at_cuts).flatten().double().cpu().numpy()
+        return values[: len(batch)], values[len(batch) :]
+
+    def fit(
+        self, batch: Batch, inputs: Inputs, targets: np.ndarray, epochs: int, size: int, generator: np.random.Generator
+    ) -> None:
+        goals = batch.tensor(targets)
+        for _ in range(epochs if self._has_body else 0):
+            order = generator.permutation(len(batch))
+            for first in range(0, len(batch), size):
+                rows = order[first : first + size]
+                self._descend(nn.functional.mse_loss(self._head(self._body(inputs(rows))).flatten(), goals[rows]))
+        if isinstance(self._head, nn.Linear):
+            self._solve_linear(self._head, batch, inputs, goals)
+        elif isinstance(self._head, nn.Embedding):
+            self._solve_table(self._head.weight.data[:, 0], inputs(slice(None)), goals)
+
+    def _descend(self, loss: th.Tensor) -> None:
+        for parameter, gradient in zip(
+            self.parameters, th.autograd.grad(loss, self.parameters, allow_unused=True), strict=True
+        ):
+            parameter.grad = gradient
+        self.optimizer.step()
+
+    @th.no_grad()
+    def _solve_linear(self, head: nn.Linear, batch: Batch, inputs: Inputs, goals: th.Tensor) -> None:
+        gram, moment = 0.0, 0.0
+        for rows in batch.chunks():
+            latent = self._body(inputs(rows))
+            design = nn.functional.pad(latent, (0, 1), value=1.0).double()
+            gram += design.T @ design
+            moment += design.T @ (goals[rows] - head(latent).flatten()).double()
+        ridge = _PRIOR_SAMPLES * th.as_tensor(gram).diagonal().mean() / len(batch)
+        change = th.linalg.solve(gram + ridge * th.eye(head.in_features + 1, device=goals.device), moment)
+        head.weight += change[:-1].float()
+        head.bias += change[-1].float()
+
+    @staticmethod
+    def _solve_table(table: th.Tensor, states: th.Tensor, goals: th.Tensor) -> None:
+        errors = th.bincount(states, (goals - table[states]).double(), len(table))
+        table += (errors / (th.bincount(states, minlength=len(table)) + _PRIOR_SAMPLES)).float()
+
+
+def _stages(policy: ActorCriticPolicy, own: set[nn.Parameter]) -> tuple[Any, Callable[[Any], th.Tensor], nn.Module]:
+    if isinstance(policy, SoftmaxPolicy):
+        return policy.critic_inputs, policy.critic_body, policy.value_net
+    extractor, head = policy.vf_features_extractor, policy.value_net
+    plain_head = type(head) is nn.Linear and own.issuperset([head.weight, head.bias])
+    if is_stock(policy, "predict_values") and plain_head and own.isdisjoint(extractor.parameters()):
+        return lambda obs: BaseModel.extract_features(policy, obs, extractor), policy.mlp_extractor.forward_critic, head
+    return None, policy.predict_values, nn.Identity()
