@@ -18,6 +18,7 @@ from nightmare_envs.actions import checked_index, checked_vector
 from nightmare_envs.arguments import one_of
 from nightmare_envs.dice import Dice, GeneratorDice
 from nightmare_envs.journal import Journal, Scene
+from nightmare_envs.overlays import Overlay
 from nightmare_envs.restarts import Restarts, Sampler, from_pool, visited_states
 
 if TYPE_CHECKING:
@@ -61,6 +62,7 @@ class World(gym.Env, ABC):
         self.render_mode = render_mode and one_of("render_mode", render_mode, self.metadata["render_modes"])
         self.restarts = Restarts(self, restart, nominal_share)
         self.states: np.ndarray = np.empty((0, 0))
+        self.overlays = Overlay()
         self._running = False
         self._journal = Journal(1, self.trail)
         self._action_count = int(action_space.n) if isinstance(action_space, spaces.Discrete) else 0
@@ -161,6 +163,16 @@ class World(gym.Env, ABC):
             view.close()
 
     # Pictures.
+
+    def overlay(self, *, policy: Any = None, value: Any = None, restart: bool = False) -> None:
+        """Draw these over the world from now on. With no arguments, draw none.
+
+        :param policy: Anything that `evaluate` takes.
+        :param value: A function from a batch of observations to their values; on a finite world, also an array.
+        :param restart: Whether to show the restart distribution.
+        """
+        self.overlays = Overlay(policy, value, restart)
+        self.close()
 
     @property
     def scene(self) -> Scene:

@@ -4,6 +4,7 @@ Its work is a few multiplications for each action, so in torch nearly all the ti
 temporary tensors. The tests hold everything here equal to the torch version, which serves every other case.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,8 @@ from sb3_extras.policies.softmax import MASKED
 from sb3_extras.surrogate import Surrogate
 
 _MAX_FEATURES = 128
+_LEAST_LOGIT, _LOG_2 = np.float32(-60), np.float32(math.log(2))
+_TAYLOR = tuple(np.float32(1 / math.factorial(k)) for k in range(6, -1, -1))
 _kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
 
 
@@ -26,7 +29,7 @@ def has_linear_rows(policy: Any) -> bool:
 
 def row_sampler(policy: Any, generator: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
     weights = tuple(policy.weights)
-    return lambda observations: _draw(np.exp(_logits(observations, weights)), generator.random(len(observations)))
+    return lambda observations: _draw(_exp(_logits(observations, weights)), generator.random(len(observations)))
 
 
 class RowSurrogate(Surrogate):
@@ -60,7 +63,7 @@ class RowSurrogate(Surrogate):
     def _forward(self, rows: slice) -> tuple[np.ndarray, ...]:
         observations = self.batch.observations(rows).float().numpy()
         logits = _logits(observations, tuple(self.actor.vector().numpy()))
-        odds = np.exp(logits)
+        odds = _exp(logits)
         totals = odds @ np.ones(odds.shape[1], np.float32)
         taken = logits[np.arange(len(logits)), self.batch.actions.numpy()[rows]] - np.log(totals)
         return observations, logits, odds, totals, taken
@@ -91,6 +94,21 @@ def _fill_logits(flat: np.ndarray, weights: tuple[np.float32, ...], logits: np.n
         for action in range(logits.shape[1]):
             logits[state, action] -= best
     return flags_are_sound
+
+
+@_kernel
+def _exp(logits: np.ndarray) -> np.ndarray:
+    """exp(x) = 2^n exp(r) for x <= 0, and 0 below -60. NumPy's takes a slow path for every masked action."""
+    flat, odds = logits.ravel(), np.empty(logits.size, np.float32)
+    for i in range(len(flat)):
+        x = flat[i] if flat[i] > _LEAST_LOGIT else _LEAST_LOGIT
+        n = np.int32(x / _LOG_2 - np.float32(0.5))
+        r, series = x - np.float32(n) * _LOG_2, np.float32(0)
+        for term in _TAYLOR:
+            series = series * r + term
+        power = np.int32((n + 127) << 23).view(np.float32)
+        odds[i] = np.float32(0) if flat[i] <= _LEAST_LOGIT else series * power
+    return odds.reshape(logits.shape)
 
 
 @_kernel

@@ -35,7 +35,7 @@ class PolicyGradient(OnPolicyAlgorithm):
     """An algorithm is a choice of direction and step: a subclass gives `_update_actor`.
 
     :param n_episodes: Whole episodes in each batch, over all envs. By default 4 for each env, and at least 8.
-    :param n_steps: Steps from each env in each batch instead. By default 2,048 over all envs, and at least 64 each.
+    :param n_steps: Steps from each env in each batch instead. By default 2,048 over all envs, and at least 128 each.
     :param returns: `"total"`, `"to_go"` or `"gae"`. Giving `gae_lambda` or `n_steps` implies `"gae"`.
     :param baseline: None, `"mean"`, `"optimal"` or `"value"`. By default the value, or the mean for total returns.
     :param gae_lambda: 0.95 by default.
@@ -211,7 +211,7 @@ class PolicyGradient(OnPolicyAlgorithm):
     def _choose_batch_size(self) -> None:
         if self.n_steps is None and self.n_episodes is None:
             if self.returns == self.default_returns == "gae":
-                self.n_steps = max(2048 // self.n_envs, 64)
+                self.n_steps = max(2048 // self.n_envs, 128)
             else:
                 self.n_episodes = max(4 * self.n_envs, 8)
 

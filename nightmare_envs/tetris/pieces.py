@@ -32,11 +32,12 @@ class Placement(NamedTuple):
     cells: np.ndarray
 
 
-def rotations(piece: str) -> list[np.ndarray]:
+@cache
+def rotations(piece: str) -> tuple[np.ndarray, ...]:
     """The distinct shapes of a piece: as drawn, then each further quarter turn clockwise."""
     drawn = np.array([list(row) for row in _DRAWINGS[one_of("piece", piece, PIECES)]]) == "#"
     turns = (np.rot90(drawn, -quarter) for quarter in range(4))
-    return list({str(cells): cells for cells in turns}.values())
+    return tuple({str(cells): cells for cells in turns}.values())
 
 
 def placements(piece: str, width: int = 10) -> list[Placement]:
@@ -46,6 +47,16 @@ def placements(piece: str, width: int = 10) -> list[Placement]:
         for rotation, cells in enumerate(rotations(piece))
         for column in range(width - cells.shape[1] + 1)
     ]
+
+
+def landed(board: np.ndarray, piece: str, action: int) -> list[tuple[int, int]]:
+    """For pictures: the (row, column) of each cell where the action's placement comes to rest. Row 0 is on top."""
+    options = placements(piece, board.shape[1])
+    _, left, cells = options[action % len(options)]
+    tops = np.where(board.any(axis=0), board.argmax(axis=0), len(board))
+    ys, xs = np.nonzero(cells)
+    fall = (tops[xs + left] - 1 - ys).min()
+    return list(zip((ys + fall).tolist(), (xs + left).tolist(), strict=True))
 
 
 def action_count(width: int) -> int:

@@ -89,26 +89,26 @@ class ActionFeaturePolicy(SoftmaxPolicy):
 
     def critic_inputs(self, obs: th.Tensor) -> th.Tensor:
         rows = self._rows(obs)
-        sums = _weighted_rows(rows[:, :, -1], rows)
+        sums = _product(rows[:, None, :, -1], rows)[:, 0]
         count = sums[:, -1:]
         pooled = th.cat([sums[:, :-1] / count.clamp(min=1), count], dim=1)
         return th.cat([pooled / 32, _compress(pooled)], dim=1)
 
     def fisher_blocks(self, obs: th.Tensor, weights: th.Tensor) -> th.Tensor:
         rows, probabilities = self._rows(obs), self.logits(obs).softmax(dim=1)
-        scores = rows - _weighted_rows(probabilities, rows)[:, None]
+        scores = rows - _product(probabilities[:, None], rows)
         scores = scores.mul_((probabilities * weights[:, None]).sqrt_()[:, :, None]).flatten(0, 1)
-        return (scores.T @ scores)[None, :-1, :-1]
+        return _product(scores.T, scores)[None, :-1, :-1]
 
     def _rows(self, obs: th.Tensor) -> th.Tensor:
         return obs.float().reshape(len(obs), -1, self.n_features + 1)
 
 
-def _weighted_rows(weights: th.Tensor, rows: th.Tensor) -> th.Tensor:
-    """sum_a weights[s, a] rows[s, a]. On a CPU, NumPy multiplies such small matrices three times as fast."""
-    if rows.is_cpu and not (rows.requires_grad or weights.requires_grad):
-        return th.from_numpy((weights.numpy()[:, None] @ rows.numpy())[:, 0])
-    return (weights[:, None] @ rows)[:, 0]
+def _product(left: th.Tensor, right: th.Tensor) -> th.Tensor:
+    """left @ right. On a CPU, NumPy multiplies such thin matrices three times as fast."""
+    if left.is_cpu and not (left.requires_grad or right.requires_grad):
+        return th.from_numpy(left.numpy() @ right.numpy())
+    return left @ right
 
 
 def _compress(features: th.Tensor) -> th.Tensor:
