@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any
 from nightmare_envs.registry import WORLDS, register_all
 
 if TYPE_CHECKING:
-    from nightmare_envs import tetris
+    from nightmare_envs import exact, tetris
     from nightmare_envs.evaluation import Evaluation, evaluate
+    from nightmare_envs.finite.env import FiniteMDPEnv
+    from nightmare_envs.finite.mdp import FiniteMDP
     from nightmare_envs.video import record_video
 
-__all__ = ["WORLDS", "Evaluation", "evaluate", "record_video", "tetris"]
+__all__ = ["WORLDS", "Evaluation", "FiniteMDP", "FiniteMDPEnv", "evaluate", "exact", "record_video", "tetris"]
 
-_HOMES = {"Evaluation": "evaluation", "evaluate": "evaluation", "record_video": "video"}
+_HOMES = {"Evaluation": "evaluation", "FiniteMDP": "finite.mdp", "FiniteMDPEnv": "finite.env", "evaluate": "evaluation", "record_video": "video",}
 
 
 def __getattr__(name: str) -> Any:

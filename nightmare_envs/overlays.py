@@ -23,9 +23,23 @@ class Overlay:
 
         return as_player(self.policy, world, greedy=True, seed=0)(world.observe(states), states)
 
+    def chances(self, world: Any) -> np.ndarray:
+        """On a finite world, each action's chance in each state: a table's own, or else 1 for the likeliest."""
+        mdp = world.mdp
+        if isinstance(self.policy, np.ndarray | list):
+            return np.asarray(self.policy, float)[mdp.observations]
+        states = np.array([world.parse_state(state) for state in range(mdp.n_states)])
+        return np.eye(mdp.n_actions)[self.actions(world, states)]
+
+    def start_shares(self, world: Any) -> np.ndarray:
+        """On a finite world, the chance of starting in each state."""
+        if callable(world.restarts.restart):
+            return np.bincount(self.starts(world, 2000)[:, 0], minlength=world.mdp.n_states)
+        return world.restart_distribution
+
     def values(self, world: "World", states: np.ndarray) -> np.ndarray:
         observations = world.observe(states)
-        values = self.value(observations) if callable(self.value) else np.asarray(self.value)[observations]
+        values = self.value(observations) if callable(self.value) else np.asarray(self.value)[states[:, 0]]
         return np.asarray(values, float).reshape(len(states))
 
     @staticmethod

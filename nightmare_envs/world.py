@@ -44,7 +44,7 @@ class World(gym.Env, ABC):
     """`module:Class` of the view, under `nightmare_envs.rendering`."""
     trail: ClassVar[int] = 64
     """How many recent states the view gets."""
-    keyed: ClassVar[bool] = False
+    keyed = False
     """Whether there is chance within an episode, so that `deal` must give each a key."""
     start_options: ClassVar[tuple[str, ...]] = ("state",)
     restart_names: ClassVar[tuple[str, ...]] = ("nominal", "uniform", "expert")
@@ -168,7 +168,8 @@ class World(gym.Env, ABC):
         """Draw these over the world from now on. With no arguments, draw none.
 
         :param policy: Anything that `evaluate` takes.
-        :param value: A function from a batch of observations to their values; on a finite world, also an array.
+        :param value: A function from a batch of observations to their values; on a finite world, also an array
+            with one for each state.
         :param restart: Whether to show the restart distribution.
         """
         self.overlays = Overlay(policy, value, restart)

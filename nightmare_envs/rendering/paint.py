@@ -100,6 +100,12 @@ def trail(surface: Surface, points: np.ndarray, colour: Colour = AGENT, width: i
             pygame.draw.lines(surface, shade, False, points[first : last + 1].tolist(), width)
 
 
+def shares(surface: Surface, centres: np.ndarray, chances: np.ndarray, radius: float) -> None:
+    """A ring at each place, with an area in proportion to its chance."""
+    for place in np.flatnonzero(chances):
+        disc(surface, centres[place], radius * (chances[place] / chances.max()) ** 0.5, START, 2)
+
+
 def agent(surface: Surface, centre: Point, radius: float) -> None:
     """A small bright creature with two eyes."""
     glow(surface, centre, 2.4 * radius, AGENT)

@@ -73,6 +73,16 @@ class View(ABC):
     def draw_title(self, surface: Surface, title: str) -> None:
         paint.write(surface, title, (20, 24), 17, bold=True)
 
+    @staticmethod
+    def draw_reward(surface: Surface, scene: Scene, at: paint.Point) -> None:
+        if scene.reward:
+            colour = paint.GOLD if scene.reward > 0 else paint.INK
+            paint.write(surface, f"{scene.reward:+.3g}", at, 15, colour, align=0.5, bold=True)
+
+    @staticmethod
+    def held_arrows(held: Set[str]) -> np.ndarray:
+        return np.array([("right" in held) - ("left" in held), ("up" in held) - ("down" in held)], np.float32)
+
     def draw_tally(self, surface: Surface, scene: Scene) -> None:
         score = f"{scene.score:,.0f}" if scene.score.is_integer() else f"{scene.score:,.2f}"
         colour = paint.GOLD if scene.terminated else paint.FAINT

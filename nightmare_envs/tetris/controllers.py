@@ -38,7 +38,7 @@ class LinearController:
         weights = np.array([real_number(f"The weight of {name}", controller[name]) for name in names])
         # Scaling by a power of two changes no choice, and keeps any weights within float32.
         self.weights = np.ldexp(weights, -np.frexp(np.abs(weights).max())[1]).astype(np.float32)
-        self.rows = feature_rows(names, width)
+        self.rows, self.groups = feature_rows(names, width)
         self.width, self.height = width, height
 
     def __call__(self, states: np.ndarray) -> np.ndarray:
@@ -51,19 +51,19 @@ class LinearController:
         shapes = shape_table(self.width)
         scores = np.zeros((shapes.shape[1], LANES), np.float32)
         scratch = outcome_scratch(shapes, self.width), measurement_scratch(self.width), scores
-        return shapes, self.height, self.rows, self.rows.max(), self.weights, *scratch
+        return shapes, self.height, self.rows, self.groups, self.weights, *scratch
 
 
 @kernel
 def _choose(workbench: tuple[Any, ...], state: np.ndarray) -> int:
     """The best action, or -1 if none fits. Leaves every block's outcome on the workbench."""
-    shapes, height, rows, last_row, weights, outcomes, measured, scores = workbench
+    shapes, height, rows, groups, weights, outcomes, measured, scores = workbench
     blocks = shapes[state[PIECE]]
     count, best = (blocks[0, COUNT, 0] + LANES - 1) // LANES, to_float(spread(-1)) * _OVERFLOW_COST
     for block in range(count):
         outcome = outcomes[block]
         drop(blocks[block], state, height, outcome)
-        measure(blocks[block], outcome, last_row, measured)
+        measure(blocks[block], outcome, groups, measured)
         score = to_float(~load(outcome, FITS)) * _OVERFLOW_COST
         for k in range(len(rows)):
             score += load(measured, rows[k]) * weights[k]

@@ -55,16 +55,18 @@ class TetrisEnv(World):
         height: int = 20,
         features: str | Iterable[str] = "dt",
         observation: str = "features",
+        reward: str = "lines",
         **options: Any,
     ) -> None:
         self.width, self.height = width, height = checked_size(width, height)
         self.feature_names = named.feature_names(features, width)
         self.observation = one_of("observation", observation, ("features", "board"))
+        self.reward = one_of("reward", reward, ("lines", "survival"))
         shapes, worst = shape_table(width), named.worst_values(width, height)
         self._rules = shapes, height, outcome_scratch(shapes, width)[0]
         self._measures = (
             named.measurement_scratch(width),
-            named.feature_rows(self.feature_names, width),
+            *named.feature_rows(self.feature_names, width),
             np.array([*(worst[name] for name in self.feature_names), 0], np.float32),
         )
         high = self._upper_bounds().astype(np.float32)
@@ -92,9 +94,10 @@ class TetrisEnv(World):
         lines = np.empty(len(states))
         stepping.place(*self._rules, states, actions, lines)
         if self.observation == "board":
-            return self.observe(states), lines, ~self.playable(states)
-        observations, stuck = self._observe_features(states)
-        return observations, lines, stuck
+            observations, over = self.observe(states), ~self.playable(states)
+        else:
+            observations, over = self._observe_features(states)
+        return observations, lines if self.reward == "lines" else 0.0 - over, over
 
     def observe(self, states: np.ndarray) -> np.ndarray:
         if self.observation == "features":

@@ -19,13 +19,16 @@ from nightmare_envs.tetris.lanes import (
     to_float,
 )
 from nightmare_envs.tetris.pieces import CELLS, TALL
-from nightmare_envs.tetris.rules import AFTER, FILLED, FULL, LANDING, LINES, width_of
+from nightmare_envs.tetris.rules import AFTER, FILLED, FULL, LANDING, LINES, bits_below, byte_total, width_of
+from nightmare_envs.tetris.terrain import measure_terrain, terrain_bounds
 
-FEATURE_SETS = ("dt", "bcts", "dellacherie", "bertsekas")
+FEATURE_SETS = ("dt", "bcts", "dellacherie", "bertsekas", "terrain")
 
-# Rows of the measurements, in the order of `upper_bounds`. From HEIGHTS on come the heights, then their differences.
+# Rows of the measurements, in the order of `upper_bounds`. From HEIGHTS on come the heights, then their differences,
+# then the terrain.
 LANDING_HEIGHT, ERODED_CELLS, ROW_TRANSITIONS, COLUMN_TRANSITIONS, HOLES, WELLS = range(6)
 HOLE_DEPTH, ROWS_WITH_HOLES, DIVERSITY, MAX_HEIGHT, HEIGHTS = range(6, 11)
+_SURFACE, _TERRAIN = 1, 2
 _MORE_IS_BETTER = ("eroded_cells", "diversity")
 
 
@@ -44,6 +47,7 @@ def upper_bounds(width: int, height: int) -> dict[str, float]:
         "max_height": height,
         **{f"height_{x}": height for x in range(width)},
         **{f"height_difference_{x}": height for x in range(width - 1)},
+        **terrain_bounds(width, height),
     }
 
 
@@ -56,7 +60,8 @@ def feature_names(features: str | Iterable[str], width: int) -> tuple[str, ...]:
     """The names in a set, or a checked list of names."""
     known = tuple(upper_bounds(width, 0))
     if isinstance(features, str):
-        sets = known[:9], known[:8], known[:6], (*known[HEIGHTS:], "max_height", "holes")
+        surface, terrain = known[HEIGHTS : HEIGHTS + 2 * width - 1], known[HEIGHTS + 2 * width - 1 :]
+        sets = known[:9], known[:8], known[:6], (*surface, "max_height", "holes"), (*known[:9], *terrain)
         return sets[FEATURE_SETS.index(one_of("feature set", features, FEATURE_SETS))]
     names = tuple(one_of("feature", name, known) for name in features)
     if not names:
@@ -64,24 +69,16 @@ def feature_names(features: str | Iterable[str], width: int) -> tuple[str, ...]:
     return names
 
 
-def feature_rows(names: Iterable[str], width: int) -> np.ndarray:
+def feature_rows(names: Iterable[str], width: int) -> tuple[np.ndarray, int]:
+    """Each name's row of the measurements, and the groups that `measure` needs for them."""
     known = list(upper_bounds(width, 0))
-    return np.array([known.index(name) for name in names], np.int64)
+    rows = np.array([known.index(name) for name in names], np.int64)
+    terrain = rows >= HEIGHTS + 2 * width - 1
+    return rows, int(_TERRAIN * terrain.any() + _SURFACE * (rows[~terrain] >= MAX_HEIGHT).any())
 
 
 def measurement_scratch(width: int) -> np.ndarray:
     return np.zeros((len(upper_bounds(width, 0)), LANES), np.float32)
-
-
-@kernel
-def _total(bytewise: Lanes) -> Lanes:
-    """The sum of the three bytes that a column has."""
-    return (bytewise & 255) + ((bytewise >> 8) & 255) + ((bytewise >> 16) & 255)
-
-
-@kernel
-def _bits_below(row: Lanes) -> Lanes:
-    return (1 << row) - 1
 
 
 @kernel
@@ -96,9 +93,9 @@ def _twice_the_wells(column: Lanes, left: Lanes, right: Lanes) -> Lanes:
     well_cells, total = left & right & ~column, spread(0)
     while True:
         top = bit_length(well_cells)
-        bottom = bit_length(column & _bits_below(top))
+        bottom = bit_length(column & bits_below(top))
         total += (top - bottom) * (top - bottom + 1)
-        well_cells &= _bits_below(bottom)
+        well_cells &= bits_below(bottom)
         if not any_set(well_cells):
             return total
 
@@ -122,7 +119,7 @@ def _measure_board(outcome: np.ndarray, out: np.ndarray) -> None:
     for x in range(width):
         column = load(outcome, AFTER + x)
         height = bit_length(column)
-        gaps = _bits_below(height) ^ column
+        gaps = bits_below(height) ^ column
         across += bits_by_byte(column ^ left)
         # Going up, each run of holes adds two transitions to the one that every column has at its top.
         upward += bits_by_byte(gaps & (column >> 1))
@@ -132,12 +129,12 @@ def _measure_board(outcome: np.ndarray, out: np.ndarray) -> None:
         holed_rows |= gaps
         steps |= 1 << ((height - left_height) & 31)  # bits 30, 31, 0, 1 and 2 stand for -2 to 2
         left, left_height = column, height
-    store(out, ROW_TRANSITIONS, to_float(_total(across + bits_by_byte(left ^ wall))))
-    store(out, COLUMN_TRANSITIONS, to_float(width + 2 * _total(upward)))
+    store(out, ROW_TRANSITIONS, to_float(byte_total(across + bits_by_byte(left ^ wall))))
+    store(out, COLUMN_TRANSITIONS, to_float(width + 2 * byte_total(upward)))
     store(out, HOLES, to_float(heights - load(outcome, FILLED)))
     store(out, WELLS, to_float(wells >> 1))
-    store(out, HOLE_DEPTH, to_float(_total(buried)))
-    store(out, ROWS_WITH_HOLES, to_float(_total(bits_by_byte(holed_rows))))
+    store(out, HOLE_DEPTH, to_float(byte_total(buried)))
+    store(out, ROWS_WITH_HOLES, to_float(byte_total(bits_by_byte(holed_rows))))
     store(out, DIVERSITY, to_float(bits_by_byte((steps & 0b111) | ((steps >> 27) & 0b11000))))
 
 
@@ -155,9 +152,11 @@ def _measure_surface(outcome: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
-def measure(shapes: np.ndarray, outcome: np.ndarray, last_row: int, out: np.ndarray) -> None:
-    """Fill `out`, up to `last_row` at least, with the features of one block of dropped placements."""
+def measure(shapes: np.ndarray, outcome: np.ndarray, groups: int, out: np.ndarray) -> None:
+    """Fill `out` with the features of one block of dropped placements: the published nine, and `groups`."""
     _measure_move(shapes, outcome, out)
     _measure_board(outcome, out)
-    if last_row >= MAX_HEIGHT:
+    if groups & _SURFACE:
         _measure_surface(outcome, out)
+    if groups & _TERRAIN:
+        measure_terrain(shapes, outcome, out[HEIGHTS + 2 * width_of(outcome) - 1 :])

@@ -33,6 +33,17 @@ def without_row(column: Lanes, row_bit: Lanes) -> Lanes:
 
 
 @kernel
+def byte_total(bytewise: Lanes) -> Lanes:
+    """The sum of the three bytes that a column has."""
+    return (bytewise & 255) + ((bytewise >> 8) & 255) + ((bytewise >> 16) & 255)
+
+
+@kernel
+def bits_below(row: Lanes) -> Lanes:
+    return (1 << row) - 1
+
+
+@kernel
 def lowest_bit(bits: Lanes) -> Lanes:
     return bits & (0 - bits)
 

@@ -45,6 +45,7 @@ def observe_features(
     outcome: np.ndarray,
     measured: np.ndarray,
     rows: np.ndarray,
+    groups: int,
     worst: np.ndarray,
     states: np.ndarray,
     observations: np.ndarray,
@@ -54,13 +55,13 @@ def observe_features(
 
     `worst` is the whole row of an action that overflows.
     """
-    flag, stride, last_row = len(rows), len(rows) + 1, _largest(rows)
+    flag, stride = len(rows), len(rows) + 1
     for i in range(len(states)):
         state, blocks, observation = states[i], shapes[states[i, PIECE]], observations[i]
         count, overflows = blocks[0, COUNT, 0], 0
         for first in range(0, count, LANES):
             drop(blocks[first // LANES], state, height, outcome)
-            measure(blocks[first // LANES], outcome, last_row, measured)
+            measure(blocks[first // LANES], outcome, groups, measured)
             out = observation[first * stride :]
             if count - first >= LANES:  # with a constant count, the copy unrolls
                 _transpose(measured, rows, LANES, out)
@@ -102,11 +103,3 @@ def _transpose(measured: np.ndarray, rows: np.ndarray, lanes: int, out: np.ndarr
             out[np.uint64(lane * stride + k)] = values[lane]
     for lane in range(lanes):
         out[np.uint64(lane * stride + len(rows))] = 1
-
-
-@kernel
-def _largest(numbers: np.ndarray) -> int:
-    largest = 0
-    for number in numbers:
-        largest = max(largest, number)
-    return largest

@@ -1,0 +1,1 @@
+"""The worlds whose states are real numbers."""

@@ -1,0 +1,48 @@
+"""Exact answers about any `FiniteMDP`, by sparse linear algebra.
+
+A policy is a table of probabilities, with a row for each observation or each state, or a `Softmax`. `horizon=` cuts
+episodes after that many steps. What cannot be answered accurately raises `Unanswerable`.
+"""
+
+from nightmare_envs.exact.ascent import Ascent, ascend, best_reactive, flow
+from nightmare_envs.exact.evaluation import (
+    advantages,
+    expected_return,
+    first_passage_times,
+    occupancy,
+    q_values,
+    values,
+    visits,
+)
+from nightmare_envs.exact.gradients import fisher, gradient, natural_gradient
+from nightmare_envs.exact.linear import Unanswerable
+from nightmare_envs.exact.long_run import average_reward, stationary_distribution
+from nightmare_envs.exact.optimum import Optimum, mismatch, optimal_occupancy, policy_iteration, value_iteration
+from nightmare_envs.exact.policies import Softmax, uniform_policy
+
+__all__ = [
+    "Ascent",
+    "Optimum",
+    "Softmax",
+    "Unanswerable",
+    "advantages",
+    "ascend",
+    "average_reward",
+    "best_reactive",
+    "expected_return",
+    "first_passage_times",
+    "fisher",
+    "flow",
+    "gradient",
+    "mismatch",
+    "natural_gradient",
+    "occupancy",
+    "optimal_occupancy",
+    "policy_iteration",
+    "q_values",
+    "stationary_distribution",
+    "uniform_policy",
+    "value_iteration",
+    "values",
+    "visits",
+]

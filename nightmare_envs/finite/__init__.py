@@ -1,0 +1,1 @@
+"""Finite MDPs: the data, the one env that runs any of them, and each world."""

@@ -1,0 +1,161 @@
+"""The one env that runs any `FiniteMDP`."""
+
+from collections.abc import Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from nightmare_envs import exact
+from nightmare_envs.arguments import one_of, whole_number
+from nightmare_envs.dice import Dice, next_uniform
+from nightmare_envs.finite.mdp import FiniteMDP
+from nightmare_envs.jit import kernel
+from nightmare_envs.journal import Scene
+from nightmare_envs.restarts import Sampler
+from nightmare_envs.world import Controller, World
+
+STATE, _KEY = 0, 1
+
+
+class FiniteMDPEnv(World):
+    """Runs `mdp`, with Discrete observations and actions.
+
+    Start in a chosen state with `reset(options={"state": s})`. `restart="uniform"` covers every live state, and
+    `"expert"` is the optimal policy's occupancy. Your own distribution is a probability for each state,
+    `{state: probability}`, or a function from a NumPy generator to a state.
+    """
+
+    metadata = {"render_modes": ["human", "rgb_array", "ansi"], "render_fps": 8}  # noqa: RUF012
+    view_name = "graph:GraphView"
+
+    def __init__(self, mdp: FiniteMDP, **options: Any) -> None:
+        if not isinstance(mdp, FiniteMDP):
+            raise ValueError(f"FiniteMDPEnv needs a FiniteMDP, not {type(mdp).__name__}.")
+        self.mdp, matrix = mdp, mdp.transitions
+        self.keyed = matrix.nnz > matrix.shape[0]
+        self._tables = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data, mdp.outcome_rewards
+        self._nominal = _sampler(mdp.start)
+        super().__init__(spaces.Discrete(mdp.n_observations), spaces.Discrete(mdp.n_actions), **options)
+
+    @property
+    def state(self) -> int:
+        """The true state, which the observation may hide."""
+        self._require_reset()
+        return int(self.states[0, STATE])
+
+    @property
+    def restart_distribution(self) -> np.ndarray:
+        """The chance of starting in each state, under this env's `restart` and `nominal_share`."""
+        restart, share = self.restarts.restart, self.restarts.nominal_share
+        if callable(restart):
+            raise ValueError("A restart given as a function has no known probabilities: give them as an array.")
+        chances = self._named(restart) if isinstance(restart, str) else self.mdp.distribution("restart", restart)
+        return share * self.mdp.start + (1 - share) * chances
+
+    @property
+    def mismatch_coefficient(self) -> float:
+        """The most that this env's restarts can cost: see `exact.mismatch`."""
+        return exact.mismatch(self.mdp, self.restart_distribution)
+
+    def advance(self, states: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        count, mdp = len(states), self.mdp
+        results = np.empty(count, np.int64), np.empty(count), np.empty(count, bool)
+        _advance(*self._tables, mdp.terminal, mdp.observations, mdp.n_actions, states, actions, *results)
+        return results
+
+    def observe(self, states: np.ndarray) -> np.ndarray:
+        return self.mdp.observations[states[:, STATE]]
+
+    def nominal(self, dice: Dice) -> np.ndarray:
+        return self._nominal(dice)
+
+    def uniform(self, dice: Dice) -> np.ndarray:
+        return self._uniform(dice)
+
+    def expert(self, dice: Dice) -> np.ndarray:
+        return self._expert(dice)
+
+    def own_restart(self, states: Any) -> Sampler:
+        return _sampler(self.mdp.distribution("restart", states))
+
+    def parse_state(self, state: Any) -> np.ndarray:
+        return to_rows(whole_number("state", state, 0, self.mdp.n_states - 1))[0]
+
+    def deal(self, states: np.ndarray, keys: np.ndarray) -> None:
+        states[:, _KEY] = keys
+
+    def playable(self, states: np.ndarray) -> np.ndarray:
+        return ~self.mdp.terminal[states[:, STATE]]
+
+    def controller(self, name: Any) -> Controller:
+        """`"expert"`: an optimal policy, which sees the true state."""
+        one_of("controller", name, ("expert",))
+        optimal = exact.policy_iteration(self.mdp).policy
+        costs = np.zeros(optimal.shape)
+        if self.mdp.gamma == 1:  # where waiting is free, only the quickest of the optimal actions surely arrives
+            costs = (self.mdp.transitions @ exact.first_passage_times(self.mdp, optimal)).reshape(optimal.shape)
+        actions = np.where(optimal > 0, costs, np.inf).argmin(axis=1)
+        return lambda states: actions[states[:, STATE]]
+
+    def text(self, scene: Scene) -> str:
+        return f"state {scene.states[-1, STATE]}, return {scene.score:g}"
+
+    def _named(self, restart: str) -> np.ndarray:
+        live = ~self.mdp.terminal
+        named: Mapping[str, Any] = {"nominal": self.mdp.start, "uniform": live / live.sum()}
+        return named[restart] if restart in named else exact.optimal_occupancy(self.mdp)
+
+    @cached_property
+    def _uniform(self) -> Sampler:
+        return _sampler(self._named("uniform"))
+
+    @cached_property
+    def _expert(self) -> Sampler:
+        return _sampler(self._named("expert"))
+
+
+def to_rows(states: Any) -> np.ndarray:
+    """State numbers as the rows that the env's methods work on."""
+    rows = np.zeros((np.size(states), 2), np.int64)
+    rows[:, STATE] = states
+    return rows
+
+
+def _sampler(chances: np.ndarray) -> Sampler:
+    support = np.flatnonzero(chances)
+    return partial(_draw, to_rows(support), chances[support].cumsum()[:-1])
+
+
+def _draw(rows: np.ndarray, thresholds: np.ndarray, dice: Dice) -> np.ndarray:
+    if not len(thresholds):
+        return rows.repeat(dice.count, axis=0)
+    return rows.take(thresholds.searchsorted(dice.roll(1)[:, 0], side="right"), axis=0)
+
+
+@kernel
+def _advance(
+    first_outcome: np.ndarray,
+    arrivals: np.ndarray,
+    chances: np.ndarray,
+    pay: np.ndarray,
+    terminal: np.ndarray,
+    seen: np.ndarray,
+    n_actions: int,
+    states: np.ndarray,
+    actions: np.ndarray,
+    observations: np.ndarray,
+    rewards: np.ndarray,
+    terminated: np.ndarray,
+) -> None:
+    for i in range(len(states)):
+        move = states[i, STATE] * n_actions + actions[i]
+        outcome, last = first_outcome[move], first_outcome[move + 1] - 1
+        if outcome < last:
+            left = next_uniform(states[i], _KEY)
+            for candidate in range(outcome, last):
+                left -= chances[candidate]
+                outcome += left >= 0
+        states[i, STATE] = arrival = arrivals[outcome]
+        observations[i], rewards[i], terminated[i] = seen[arrival], pay[outcome], terminal[arrival]

@@ -1,0 +1,104 @@
+"""The worlds on a grid, where a state is row x width + column."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from nightmare_envs.arguments import real_number, text_grid, whole_number
+from nightmare_envs.finite.env import STATE, FiniteMDPEnv
+from nightmare_envs.finite.mdp import FiniteMDP
+from nightmare_envs.journal import Scene
+
+RING = """
+    .....................
+    ...........FFFFF.....
+    .........FF.....FF...
+    ........FF.......FF..
+    ........F.........F..
+    .......F...........F.
+    .......F...........F.
+    .......F.....G.....F.
+    .......F...........F.
+    .......F...........F.
+    ........F.........F..
+    ........FF.......FF..
+    .........FF.....FF...
+    ...........FFFFF.....
+    ...g.................
+    .....................
+    ....S................
+"""
+MAX_CELLS = 10**6
+
+
+class GridEnv(FiniteMDPEnv):
+    cells: np.ndarray
+    """A letter for each cell."""
+    moves: tuple[tuple[int, int], ...]
+    """The change of row and column that each action intends."""
+
+    def text(self, scene: Scene) -> str:
+        cells = self.cells.copy()
+        cells.flat[scene.states[-1, STATE]] = "@"
+        return "\n".join([*map("".join, cells), f"return {scene.score:g}"])
+
+    def _arrivals(self) -> np.ndarray:
+        """Where each move leads from each state, of shape (states, moves). Edges and walls block."""
+        here = np.arange(self.cells.size)[:, None]
+        places = np.unravel_index(here, self.cells.shape) + np.transpose(self.moves)[:, None]
+        there = np.ravel_multi_index(tuple(places), self.cells.shape, mode="clip")
+        return np.where(self.cells.flat[there] == "#", here, there)
+
+
+class RingOfFireEnv(GridEnv):
+    """A local optimum: a coin lies next to the start, and the treasure inside a ring of fire.
+
+    The actions are up, right, down and left; the edge blocks. A move onto `g` pays 1 and onto `G` 100, and both
+    end the episode. A move onto `F` costs 10, and the episode goes on. Gamma is 0.99. The best return is 90.
+
+    `layout=` takes your own map as text, of up to a million cells: `S` is a start, `.` floor and `#` a wall.
+    `slip=` is the chance that a uniformly random move replaces the chosen one.
+    """
+
+    view_name = "grids:RingView"
+    moves = (-1, 0), (0, 1), (1, 0), (0, -1)
+
+    def __init__(self, layout: str | Iterable[str] = RING, slip: float = 0.0, **options: Any) -> None:
+        self.cells = np.array([list(row) for row in text_grid("map", layout, ".SgGF#")], str)
+        cells, slip = self.cells.ravel(), real_number("slip", slip, 0, 1)
+        if "S" not in cells:
+            raise ValueError("The map has no start: put an S on it.")
+        whole_number("The map's number of cells", cells.size, 1, MAX_CELLS)
+        mdp = FiniteMDP.from_outcomes(
+            self._arrivals()[:, None].repeat(4, axis=1),
+            (1 - slip) * np.eye(4) + slip / 4,
+            np.select([cells == "g", cells == "G", cells == "F"], [1, 100, -10]),
+            start=(cells == "S") / (cells == "S").sum(),
+            terminal=np.isin(cells, list("gG#")),  # nothing enters a wall, and so no restart does
+        )
+        super().__init__(mdp, **options)
+
+
+class TwoHalvesEnv(GridEnv):
+    """Distribution shift: a corridor of layers whose lower half is good and whose upper half is bad.
+
+    Each step goes one layer to the right: the actions are up a row, level, and down a row. Arriving in the upper
+    half costs 1. In the lower half it pays 1 on the top row and falls evenly to 0.5 on the bottom row, so values
+    fitted there promise yet more above. The start is in the bottom row, the last layer ends the episode, and
+    gamma is 1. `rows=12` and `layers=12` give the size.
+    """
+
+    view_name = "grids:HalvesView"
+    moves = (-1, 1), (0, 1), (1, 1)
+
+    def __init__(self, rows: int = 12, layers: int = 12, **options: Any) -> None:
+        good = whole_number("rows", rows, 4, 1000) // 2
+        pay = np.append(np.full(rows - good, -1.0), np.linspace(1, 0.5, good))
+        self.pay = pay[:, None].repeat(whole_number("layers", layers, 2, 1000), axis=1)
+        self.cells = np.where(self.pay > 0, "+", "-")
+        last = np.arange(self.cells.size) % layers == layers - 1
+        mdp = FiniteMDP.from_outcomes(
+            self._arrivals()[:, :, None], 1, self.pay.ravel(), start=(rows - 1) * layers, terminal=last, gamma=1
+        )
+        super().__init__(mdp, **options)
