@@ -55,12 +55,16 @@ def as_player(policy: Any, env: gym.Env, greedy: bool, seed: int) -> Player:
     return lambda observations, _: generator.multinomial(1, table[observations]).argmax(axis=1)
 
 
-def _from_model(model: Any, env: gym.Env, greedy: bool) -> Player:
+def check_fits(model: Any, env: gym.Env) -> None:
     for name in ("observation_space", "action_space"):
         ours, theirs = getattr(env, name), getattr(model, name, getattr(env, name))
-        # The bounds may differ: a Tetris policy carries over to another height.
+        # Bounds may differ, and SB3 transposes images.
         if sorted(ours.shape or ()) != sorted(theirs.shape or ()) or getattr(ours, "n", 0) != getattr(theirs, "n", 0):
             raise ValueError(f"The model was made for another env: its {name} is {_brief(theirs)}, not {_brief(ours)}.")
+
+
+def _from_model(model: Any, env: gym.Env, greedy: bool) -> Player:
+    check_fits(model, env)
     normalizer = getattr(model, "get_vec_normalize_env", lambda: None)()
     normalize = normalizer.normalize_obs if normalizer else lambda observations: observations
     return lambda observations, _: model.predict(normalize(observations), deterministic=greedy)[0]

@@ -2,6 +2,7 @@
 
 from sb3_extras.batched_env import make_batched_env
 from sb3_extras.episodic_nac import EpisodicNAC
+from sb3_extras.extractors import UnitBoxExtractor
 from sb3_extras.imitation import demonstrate, imitate
 from sb3_extras.npg import NPG
 from sb3_extras.policies import ActionFeaturePolicy, GaussianMixturePolicy, LinearPolicy, TabularPolicy
@@ -20,6 +21,7 @@ __all__ = [
     "GeometricSchedule",
     "LinearPolicy",
     "TabularPolicy",
+    "UnitBoxExtractor",
     "action_probabilities",
     "demonstrate",
     "imitate",

@@ -16,19 +16,17 @@ from sb3_extras.policies.action_feature import RESCALED_FLAGS, ActionFeaturePoli
 from sb3_extras.policies.softmax import MASKED
 from sb3_extras.surrogate import Surrogate
 
-_MAX_FEATURES = 128
 _LEAST_LOGIT, _LOG_2 = np.float32(-60), np.float32(math.log(2))
 _TAYLOR = tuple(np.float32(1 / math.factorial(k)) for k in range(6, -1, -1))
 _kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
 
 
 def has_linear_rows(policy: Any) -> bool:
-    linear = type(policy) is ActionFeaturePolicy and policy.is_linear
-    return linear and policy.device.type == "cpu" and policy.n_features <= _MAX_FEATURES
+    return type(policy) is ActionFeaturePolicy and policy.is_linear and policy.device.type == "cpu"
 
 
 def row_sampler(policy: Any, generator: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
-    weights = tuple(policy.weights)
+    weights = _padded_weights(policy)
     return lambda observations: _draw(_exp(_logits(observations, weights)), generator.random(len(observations)))
 
 
@@ -62,31 +60,33 @@ class RowSurrogate(Surrogate):
 
     def _forward(self, rows: slice) -> tuple[np.ndarray, ...]:
         observations = self.batch.observations(rows).float().numpy()
-        logits = _logits(observations, tuple(self.actor.vector().numpy()))
+        logits = _logits(observations, _padded_weights(self.actor.policy))
         odds = _exp(logits)
         totals = odds @ np.ones(odds.shape[1], np.float32)
         taken = logits[np.arange(len(logits)), self.batch.actions.numpy()[rows]] - np.log(totals)
         return observations, logits, odds, totals, taken
 
 
-def _logits(observations: np.ndarray, weights: tuple[np.float32, ...]) -> np.ndarray:
-    """Masked logits whose largest is 0 at each state. As a tuple, the weights' number is known to the compiler."""
-    flat = np.ascontiguousarray(observations, np.float32).ravel()
-    logits = np.empty((len(observations), len(flat) // len(observations) // (len(weights) + 1)), np.float32)
-    if not _fill_logits(flat, weights, logits):
+def _logits(observations: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Masked logits whose largest is 0 at each state. `weights` ends with a zero, for the flag."""
+    rows = np.ascontiguousarray(observations, np.float32).reshape(-1, len(weights))
+    logits = (rows @ weights).reshape(len(observations), -1)
+    if not _mask_and_shift(rows, logits):
         raise ValueError(RESCALED_FLAGS)
     return logits
 
 
+def _padded_weights(policy: Any) -> np.ndarray:
+    return np.append(policy.weights, np.float32(0))
+
+
 @_kernel
-def _fill_logits(flat: np.ndarray, weights: tuple[np.float32, ...], logits: np.ndarray) -> bool:
-    size, each, flags_are_sound = len(weights) + 1, logits.reshape(-1), True
+def _mask_and_shift(rows: np.ndarray, logits: np.ndarray) -> bool:
+    each, last, flags_are_sound = logits.reshape(-1), np.uint64(rows.shape[1] - 1), True
     for row in range(len(each)):
-        score, flag = np.float32(0), flat[row * size + size - 1]
-        for k in range(size - 1):
-            score += flat[row * size + k] * weights[k]
+        flag = rows[row, last]
         flags_are_sound &= (flag == 0) | (flag == 1)
-        each[row] = score if flag else np.float32(MASKED)
+        each[row] = each[row] if flag else np.float32(MASKED)
     for state in range(len(logits)):
         best = np.float32(MASKED)
         for action in range(logits.shape[1]):

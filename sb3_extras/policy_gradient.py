@@ -46,6 +46,7 @@ class PolicyGradient(OnPolicyAlgorithm):
     :param n_critic_updates: The critic's passes over each batch.
     :param max_batch_steps: Where a batch of whole episodes is cut. By default, at 512 MiB of observations,
         100,000 steps for each env or 4,194,304 in all, whichever is least.
+    :param average_last: `learn` ends on the mean of the actor's weights over this last share of its steps.
 
     The rest are as in SB3's `PPO`.
     """
@@ -76,6 +77,7 @@ class PolicyGradient(OnPolicyAlgorithm):
         batch_size: int = 128,
         n_critic_updates: int = 10,
         max_batch_steps: int | None = None,
+        average_last: float = 0.0,
         use_sde: bool = False,
         sde_sample_freq: int = -1,
         stats_window_size: int = 100,
@@ -114,7 +116,7 @@ class PolicyGradient(OnPolicyAlgorithm):
             _init_setup_model=False,
             supported_action_spaces=(spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary),
         )
-        self.format_version = FORMAT_VERSION
+        self.format_version, self.average_last = FORMAT_VERSION, average_last
         self.n_episodes, self.returns, self.baseline = n_episodes, returns, baseline
         self.discount_weighting, self.normalize_advantage = discount_weighting, normalize_advantage
         self.batch_size, self.n_critic_updates, self.max_batch_steps = batch_size, n_critic_updates, max_batch_steps
@@ -143,14 +145,20 @@ class PolicyGradient(OnPolicyAlgorithm):
         total_timesteps, callback = self._setup_learn(
             total_timesteps, callback, reset_num_timesteps, log_name, progress_bar
         )
-        iteration = 0
+        iteration, averaged, mean = 0, 0, self.actor.vector()
+        averaging_from = total_timesteps - self.average_last * (total_timesteps - self.num_timesteps)
         callback.on_training_start(locals(), globals())
         while self.num_timesteps < total_timesteps and (batch := self._collect(callback)) is not None:
             iteration += 1
             self._update_current_progress_remaining(min(self.num_timesteps, total_timesteps), total_timesteps)
             self._train_on(batch)
+            if self.average_last and self.num_timesteps >= averaging_from:
+                averaged += 1
+                mean = mean.lerp(self.actor.vector(), 1 / averaged)
             if log_interval and iteration % log_interval == 0:
                 self.dump_logs(iteration)
+        if averaged:
+            self.actor.assign(mean)
         if log_interval and iteration % log_interval:
             self.dump_logs(iteration)
         callback.on_training_end()
@@ -219,6 +227,7 @@ class PolicyGradient(OnPolicyAlgorithm):
         _ = self.estimator
         check_schedule("learning_rate", self.learning_rate)
         check_number("ent_coef", self.ent_coef, -np.inf)
+        check_number("average_last", self.average_last, 0, 1)
         check_count("batch_size", self.batch_size)
         check_count("n_critic_updates", self.n_critic_updates, 0)
         if self.max_batch_steps is not None:

@@ -18,14 +18,15 @@ from nightmare_envs.tetris.games import play_keys
 from nightmare_envs.tetris.pieces import PIECES, action_count, shape_table
 from nightmare_envs.tetris.rules import begin_games, outcome_scratch
 from nightmare_envs.tetris.starts import dangerous_states, random_boards
-from nightmare_envs.tetris.state import PIECE, checked_size, empty_states, parse_board, to_boards, to_states
+from nightmare_envs.tetris.state import MAX_SIZE, PIECE, checked_size, empty_states, parse_board, to_boards, to_states
 from nightmare_envs.world import World
 
 
 class TetrisEnv(World):
     """Tetris under the research rules: one action places one piece.
 
-    Pieces are independent and uniform, with no preview, and fall straight down. The reward is the lines cleared.
+    Pieces are independent and uniform, with no preview, and fall straight down. The reward is the lines cleared;
+    with `reward="survival"` it is -1 when the game ends, and otherwise 0.
     A placement that lands above the top row ends the game before any line clears, with reward 0. The game also
     ends as soon as the new piece has no placement that fits.
 
@@ -142,7 +143,9 @@ class TetrisEnv(World):
         return LinearController(name, self.width, self.height)
 
     def play_out(self, controller: Any, dice: Dice, max_steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return play_keys(controller, roll_keys(dice), max_steps, threads=None)
+        """`evaluate`'s fast path: returns, lengths and caps of whole games in compiled code."""
+        lines, pieces, capped = play_keys(controller, roll_keys(dice), max_steps, threads=None)
+        return lines if self.reward == "lines" else capped - 1.0, pieces, capped
 
     def text(self, scene: Scene) -> str:
         board = to_boards(scene.states[-1], self.width, self.height)
@@ -156,7 +159,7 @@ class TetrisEnv(World):
     def _upper_bounds(self) -> np.ndarray:
         if self.observation == "board":
             return np.ones(self.height * self.width + len(PIECES))
-        bounds = named.upper_bounds(self.width, self.height)
+        bounds = named.upper_bounds(self.width, MAX_SIZE)  # the same space at every height, so that models carry over
         return np.tile([*(bounds[name] for name in self.feature_names), 1], action_count(self.width))
 
     def _observe_features(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,1 @@
+"""The top floor: command line, presets, runs, experiments and reports. It alone imports both packages."""
