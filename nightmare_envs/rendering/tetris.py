@@ -11,7 +11,7 @@ from pygame import Rect, Surface
 from nightmare_envs.journal import Scene
 from nightmare_envs.rendering import paint
 from nightmare_envs.rendering.view import View, to_array
-from nightmare_envs.tetris.pieces import PIECES, landed, placements, rotations
+from nightmare_envs.tetris.pieces import PIECES, appearing_rotation, landed, placements, rotations
 from nightmare_envs.tetris.state import OVER, PIECE, to_boards, to_paint
 
 # A cell that was given, then I, O, T, S, Z, J and L.
@@ -142,7 +142,7 @@ class TetrisView(View):
             paint.write(surface, "GAME OVER", self.panel.center, 20, paint.FIRE, align=0.5, bold=True)
         else:
             paint.write(surface, "TO PLACE", (x, top + 20), 12, paint.FAINT, bold=True)
-            shape = rotations(PIECES[piece])[0]
+            shape = rotations(PIECES[piece])[appearing_rotation(PIECES[piece])]
             corner = np.add(self.panel.center, (0, 12)) - 14 * np.array(shape.shape[::-1])
             surface.fblits([(_block(28, 1 + int(piece)), corner + 28 * at[::-1]) for at in np.argwhere(shape)])
         tallies = {"LINES": f"{scene.score:,.0f}", "PIECES": f"{scene.steps:,}"}

@@ -30,6 +30,9 @@ class TetrisEnv(World):
     A placement that lands above the top row ends the game before any line clears, with reward 0. The game also
     ends as soon as the new piece has no placement that fits.
 
+    With `rules="steered"` a piece appears at the top centre, and is turned and slid from there before it falls.
+    A placement that the stack bars the way to counts as an overflow, so the game ends when a piece cannot appear.
+
     **Actions** are `Discrete(4 * width - 6)`. A piece's distinct placements are numbered by rotation, then column,
     and action `a` plays placement `a % count`, so every action is a real move.
 
@@ -57,13 +60,15 @@ class TetrisEnv(World):
         features: str | Iterable[str] = "dt",
         observation: str = "features",
         reward: str = "lines",
+        rules: str = "research",
         **options: Any,
     ) -> None:
         self.width, self.height = width, height = checked_size(width, height)
         self.feature_names = named.feature_names(features, width)
         self.observation = one_of("observation", observation, ("features", "board"))
         self.reward = one_of("reward", reward, ("lines", "survival"))
-        shapes, worst = shape_table(width), named.worst_values(width, height)
+        shapes, worst = shape_table(width, rules), named.worst_values(width, height)
+        self.rules = rules
         self._rules = shapes, height, outcome_scratch(shapes, width)[0]
         self._measures = (
             named.measurement_scratch(width),
@@ -137,10 +142,10 @@ class TetrisEnv(World):
         return self._masks(states).any(axis=1)
 
     def controller(self, name: Any) -> LinearController:
-        """`"expert"` (DT-10), a published controller's name, or weights by feature name."""
-        if not isinstance(name, Mapping) and one_of("controller", name, ("expert", *CONTROLLERS)) == "expert":
+        """`"expert"` (DT-10), `"best"`, a published controller's name, or weights by feature name."""
+        if not isinstance(name, Mapping) and one_of("controller", name, ("expert", "best", *CONTROLLERS)) == "expert":
             name = "dt10"
-        return LinearController(name, self.width, self.height)
+        return LinearController(name, self.width, self.height, self.rules)
 
     def play_out(self, controller: Any, dice: Dice, max_steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`evaluate`'s fast path: returns, lengths and caps of whole games in compiled code."""

@@ -18,7 +18,7 @@ from nightmare_envs.tetris.lanes import (
     store,
     to_float,
 )
-from nightmare_envs.tetris.pieces import CELLS, TALL
+from nightmare_envs.tetris.pieces import CELLS, PER_COLUMN, TALL
 from nightmare_envs.tetris.rules import AFTER, FILLED, FULL, LANDING, LINES, bits_below, byte_total, width_of
 from nightmare_envs.tetris.terrain import measure_terrain, terrain_bounds
 
@@ -105,7 +105,7 @@ def _measure_move(shapes: np.ndarray, outcome: np.ndarray, out: np.ndarray) -> N
     landing, full, cleared = load(outcome, LANDING), load(outcome, FULL), spread(0)
     if any_set(full):
         for x in range(width_of(outcome)):
-            cleared += bits_by_byte(load(shapes, CELLS + 2 * x) & (full >> landing))
+            cleared += bits_by_byte(load(shapes, CELLS + PER_COLUMN * x) & (full >> landing))
     store(out, LANDING_HEIGHT, to_float(2 * landing + load(shapes, TALL) - 1) * 0.5)
     store(out, ERODED_CELLS, to_float(cleared * load(outcome, LINES)))
 

@@ -1,20 +1,22 @@
 """Whole games in compiled code, on several threads."""
 
 import os
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from itertools import repeat
 from threading import Event
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nightmare_envs.arguments import whole_number
 from nightmare_envs.dice import GeneratorDice, roll_keys
-from nightmare_envs.tetris.controllers import LinearController, play_on
+from nightmare_envs.tetris.choosing import play_on
+from nightmare_envs.tetris.controllers import LinearController
 from nightmare_envs.tetris.rules import begin_games
-from nightmare_envs.tetris.state import OVER, checked_size, empty_states
+from nightmare_envs.tetris.state import OVER, empty_states
 
-MAX_GAMES = 10**7
+MAX_GAMES, NO_LIMIT = 10**7, -1
 _MOVES_PER_CALL = 200_000  # a tenth of a second at most, so that Ctrl-C is heard
 
 
@@ -35,15 +37,20 @@ def play(
     seed: int | None = 0,
     max_pieces: int | None = 10**9,
     threads: int | None = None,
+    rules: str = "research",
+    lookahead: int = 0,
 ) -> Games:
     """Play whole games greedily, from the empty board.
 
-    :param controller: `"dellacherie"`, `"bcts"`, `"dt10"`, `"dt20"`, or weights by feature name.
+    :param controller: `"dellacherie"`, `"bcts"`, `"dt10"`, `"dt20"`, `"best"`, or weights by feature name.
     :param seed: Game `i` has the pieces of the env's episode `i` after `reset(seed=seed)`.
     :param max_pieces: Where a game is stopped; None for never.
     :param threads: All cores by default. The result does not depend on it.
+    :param rules: `"research"` or `"steered"`, as in the env.
+    :param lookahead: Weigh this many of the best placements by how well the next, unknown, piece would do. That is
+        search: its scores are not comparable with those of reactive policies.
     """
-    player = LinearController(controller, *checked_size(width, height))
+    player = LinearController(controller, width, height, rules, lookahead)
     generator = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0))
     keys = roll_keys(GeneratorDice(generator, whole_number("games", games, 1, MAX_GAMES)))
     return play_keys(player, keys, max_pieces, threads)
@@ -51,25 +58,36 @@ def play(
 
 def play_keys(player: LinearController, keys: np.ndarray, max_pieces: int | None, threads: int | None) -> Games:
     """Play the game of each key."""
-    limit = -1 if max_pieces is None else whole_number("max_pieces", max_pieces, 1, 2**62)
-    threads = (os.cpu_count() or 1) if threads is None else whole_number("threads", threads, 1, 1024)
-    result = Games(np.zeros(len(keys), np.int64), np.zeros(len(keys), np.int64), np.zeros(len(keys), bool))
-    stop = Event()
+    limit = NO_LIMIT if max_pieces is None else whole_number("max_pieces", max_pieces, 1, 2**62)
 
-    def play_share(share: slice) -> None:
-        states, workbench = empty_states(len(keys[share]), player.width), player.workbench()
-        begin_games(states, keys[share])
-        done = False
-        while not (done or stop.is_set()):
-            done = play_on(workbench, states, result.lines[share], result.pieces[share], limit, _MOVES_PER_CALL)
-        result.capped[share] = states[:, OVER] == 0
+    def play_share(share: np.ndarray, stop: Event) -> Games:
+        states = empty_states(len(share), player.width)
+        begin_games(states, share)
+        return Games(*play_until(player, states, stop, limit), capped=states[:, OVER] == 0)
 
     # Games differ widely in length, so threads take many small shares and finish together.
-    size = min(max(1, len(keys) // (64 * threads)), 4096)
-    pool = ThreadPoolExecutor(threads)
+    shares = np.array_split(keys, min(len(keys), max(256, len(keys) // 4096)))
+    return Games(*map(np.concatenate, zip(*on_threads(play_share, shares, threads), strict=True)))
+
+
+def play_until(
+    player: LinearController, states: np.ndarray, stop: Event, max_pieces: int = NO_LIMIT, low: int = -1, high: int = 99
+) -> tuple[np.ndarray, np.ndarray]:
+    """Play on, in place, while each stack's height is between `low` and `high`. Returns the lines and pieces."""
+    tools, (lines, pieces) = (player.workbench(), player.search()), np.zeros((2, len(states)), np.int64)
+    budget = _MOVES_PER_CALL // (1 + 7 * player.lookahead)
+    while not play_on(*tools, states, lines, pieces, (max_pieces, low, high), budget):
+        if stop.is_set():
+            raise CancelledError
+    return lines, pieces
+
+
+def on_threads(work: Callable[[Any, Event], Any], items: Iterable[Any], threads: int | None) -> list[Any]:
+    """`work(item, stop)` for each item. On Ctrl-C or an error, `stop` is set, and work in progress must end."""
+    pool = ThreadPoolExecutor(os.cpu_count() if threads is None else whole_number("threads", threads, 1, 1024))
+    stop = Event()
     try:
-        list(pool.map(play_share, (slice(first, first + size) for first in range(0, len(keys), size))))
+        return list(pool.map(work, items, repeat(stop)))
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
-    return result

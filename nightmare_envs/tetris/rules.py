@@ -6,7 +6,7 @@ from numba.cpython.unsafe.numbers import leading_zeros
 from nightmare_envs.dice import next_uniform
 from nightmare_envs.jit import kernel
 from nightmare_envs.tetris.lanes import LANES, Lanes, any_set, bit_count, load, maximum, spread, store
-from nightmare_envs.tetris.pieces import CELLS, PIECES, TALL
+from nightmare_envs.tetris.pieces import CELLS, HEADROOM, LOWEST, MAX_HEADROOM, PER_COLUMN, PIECES, TALL
 from nightmare_envs.tetris.state import COLUMNS, KEY, PAINT_PLANES, PIECE, UNDEALT
 
 # Rows of the outcome of a drop. FITS is all ones or zero; FULL has a bit for each row that cleared;
@@ -49,17 +49,34 @@ def lowest_bit(bits: Lanes) -> Lanes:
 
 
 @kernel
+def _height(column: int) -> int:
+    return 64 - leading_zeros(column)
+
+
+@kernel
+def stack_height(state: np.ndarray, width: int) -> int:
+    rows_in_use = 0
+    for x in range(width):
+        rows_in_use |= state[COLUMNS + x]
+    return _height(rows_in_use)
+
+
+@kernel
 def drop(shapes: np.ndarray, state: np.ndarray, height: int, outcome: np.ndarray) -> None:
     """Fill `outcome` for one block of placements. Where one does not fit, its board means nothing."""
     width, wall = width_of(outcome), spread((1 << height) - 1)
-    landing, filled = spread(0), 4
+    landing, filled, rows_in_use = spread(0), 4, 0
     for x in range(width):
-        landing = maximum(landing, 64 - leading_zeros(state[COLUMNS + x]) - load(shapes, CELLS + 2 * x + 1))
+        landing = maximum(landing, _height(state[COLUMNS + x]) - load(shapes, LOWEST + PER_COLUMN * x))
         filled += bit_count(state[COLUMNS + x])
+        rows_in_use |= state[COLUMNS + x]
     fits = (landing + load(shapes, TALL) - height - 1) >> 31
+    if _height(rows_in_use) > height - MAX_HEADROOM:
+        for x in range(width):
+            fits &= (load(shapes, HEADROOM + PER_COLUMN * x) + _height(state[COLUMNS + x]) - height - 1) >> 31
     full = fits
     for x in range(width):
-        column = (state[COLUMNS + x] | (load(shapes, CELLS + 2 * x) << landing)) & wall
+        column = (state[COLUMNS + x] | (load(shapes, CELLS + PER_COLUMN * x) << landing)) & wall
         store(outcome, AFTER + x, column)
         full &= column
     store(outcome, AFTER + width, wall)
@@ -99,7 +116,7 @@ def paint(shapes: np.ndarray, state: np.ndarray, outcome: np.ndarray, lane: int)
         plane = state[COLUMNS + (1 + bit) * width :]
         if (state[PIECE] + 1) >> bit & 1:
             for x in range(width):
-                plane[x] |= shapes[CELLS + 2 * x, lane] << outcome[LANDING, lane]
+                plane[x] |= shapes[CELLS + PER_COLUMN * x, lane] << outcome[LANDING, lane]
         full = np.int64(outcome[FULL, lane])
         while full:
             for x in range(width):

@@ -4,7 +4,7 @@ import numpy as np
 
 from nightmare_envs.dice import Dice, GeneratorDice
 from nightmare_envs.tetris.pieces import action_count
-from nightmare_envs.tetris.state import COLUMNS, to_boards, to_states
+from nightmare_envs.tetris.state import stack_heights, to_boards, to_states
 from nightmare_envs.world import World
 
 _FILL = 0.7
@@ -32,7 +32,7 @@ def dangerous_states(world: World, width: int, height: int) -> np.ndarray:
     while len(states):
         slips = generator.integers(action_count(width), size=len(states))
         _, _, over = world.advance(states, np.where(generator.random(len(states)) < 0.5, slips, expert(states)))
-        high = (states[:, COLUMNS : COLUMNS + width].max(axis=1) >> (goals - 1)) > 0
+        high = stack_heights(states, width) >= goals
         found.append(states[high & ~over])
         states, goals = states[~(high | over)], goals[~(high | over)]
     return to_states(to_boards(np.concatenate(found), width, height))

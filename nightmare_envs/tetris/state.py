@@ -43,6 +43,10 @@ def to_boards(states: np.ndarray, width: int, height: int, plane: int = 0) -> np
     return (columns & (1 << np.arange(height)[::-1, None])) != 0
 
 
+def stack_heights(states: np.ndarray, width: int) -> np.ndarray:
+    return np.frexp(states[:, COLUMNS : COLUMNS + width].max(axis=1))[1]
+
+
 def to_paint(state: np.ndarray, width: int, height: int) -> np.ndarray:
     """For each cell, 1 + the index of the piece that it came from, or 0."""
     return np.sum([to_boards(state, width, height, 1 + bit) << bit for bit in range(PAINT_PLANES)], axis=0)
