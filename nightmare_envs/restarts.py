@@ -38,11 +38,6 @@ class Restarts:
             raise ValueError("Reset options give either a restart distribution or a chosen start, not both.")
         return self._starter(options["restart"], nominal_share=0)
 
-    def from_list(self, states: Any) -> Sampler:
-        if isinstance(states, Mapping) or not isinstance(states, Iterable) or not (listed := list(states)):
-            raise ValueError(f"restart must be a name, a function or a list of states, not {states!r}.")
-        return partial(from_pool, np.array([self.world.parse_state(state) for state in listed]))
-
     def _starter(self, restart: Any, nominal_share: float) -> Sampler:
         if isinstance(restart, str):
             sampler = getattr(self.world, one_of("restart", restart, self.world.restart_names))
@@ -84,6 +79,12 @@ class Restarts:
 
     def _from_function(self, function: Callable[[np.random.Generator], Any], dice: Dice) -> np.ndarray:
         return np.array([self.world.parse_state(function(np.random.default_rng(key))) for key in roll_keys(dice)])
+
+
+def from_list(world: "World", states: Any) -> Sampler:
+    if isinstance(states, Mapping) or not isinstance(states, Iterable) or not (listed := list(states)):
+        raise ValueError(f"restart must be a name, a function or a list of states, not {states!r}.")
+    return partial(from_pool, np.array([world.parse_state(state) for state in listed]))
 
 
 def from_pool(pool: np.ndarray, dice: Dice) -> np.ndarray:

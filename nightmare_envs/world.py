@@ -19,7 +19,7 @@ from nightmare_envs.arguments import one_of
 from nightmare_envs.dice import Dice, GeneratorDice
 from nightmare_envs.journal import Journal, Scene
 from nightmare_envs.overlays import Overlay
-from nightmare_envs.restarts import Restarts, Sampler, from_pool, visited_states
+from nightmare_envs.restarts import Restarts, Sampler, from_list, from_pool, visited_states
 
 if TYPE_CHECKING:
     from nightmare_envs.rendering.view import View
@@ -102,7 +102,7 @@ class World(gym.Env, ABC):
 
     def own_restart(self, states: Any) -> Sampler:
         """The distribution that a user gave as data: by default a list of equally likely states."""
-        return self.restarts.from_list(states)
+        return from_list(self, states)
 
     def parse_start(self, options: Mapping[str, Any]) -> np.ndarray:
         """The row that `reset(options=...)` asks for."""

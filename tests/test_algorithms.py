@@ -61,6 +61,8 @@ class Watch(BaseCallback):
 def test_it_learns_a_trivial_task_on_every_space_and_survives_saving(algorithm, kind):
     policy, observation_space, action_space, options = copy.deepcopy(SPACES[kind])
     options |= {"learning_rate": 0.03} if algorithm is REINFORCE else {"target_kl": 0.1, "sub_sampling_factor": 2}
+    if algorithm is EpisodicNAC:  # a regression on more weights than episodes needs its ridge
+        options["cg_damping"] = 100
     model = small(algorithm, PreferHigh(observation_space, action_space), policy, gamma=0.5, n_episodes=24, **options)
     observation = observation_space.sample()
     before = model.collect().rewards.mean()
@@ -168,7 +170,7 @@ def test_a_custom_distribution_is_the_one_that_is_sampled():
 
 
 def test_whole_episodes_have_fixed_quotas_and_honest_counts():
-    envs = DummyVecEnv([lambda length=length: Scripted([1.0] * length) for length in (1, 5)])
+    envs = DummyVecEnv([lambda length=length: gym.wrappers.TimeLimit(Constant((False, False)), length) for length in (1, 5)])
     model = REINFORCE("TabularPolicy", envs, n_episodes=4)
     assert model.collect().lengths.tolist() == [1, 1, 5, 5]
     model.learn(1, log_interval=None)
@@ -229,9 +231,9 @@ def test_a_nan_reward_is_named_and_the_weights_are_kept():
     [("ActionFeaturePolicy", "Tetris"), ("TabularPolicy", "TwoState"), ("LinearPolicy", "LQR"), ("GaussianMixturePolicy", "LQR")],
 )
 def test_the_policies_work_in_stock_algorithms_and_save_alone(algorithm, policy, env):
-    model = algorithm(getattr(sb3_extras, policy), f"Nightmare{env}-v0", n_steps=64, seed=0)
+    model = algorithm(getattr(sb3_extras, policy), gym.make(f"Nightmare{env}-v0", restart="uniform"), n_steps=256, seed=0)
     before = weights(model)
-    model.learn(128).policy.save("policy")
+    model.learn(256).policy.save("policy")
     assert not np.array_equal(weights(model), before)
     np.testing.assert_array_equal(type(model.policy).load("policy").parameters_to_vector(), weights(model))
 

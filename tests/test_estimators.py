@@ -17,8 +17,8 @@ from sb3_extras.linear_rows import RowSurrogate, row_sampler
 from sb3_extras.surrogate import Surrogate, episode_scores
 
 _generator = np.random.default_rng(0)
-MDP = FiniteMDP(_generator.dirichlet([1, 1, 1, 0.7], (4, 2)), 2 + 2 * _generator.normal(size=(4, 2)), terminal=3, gamma=0.8)
-LOGITS, FEATURES = _generator.normal(size=(4, 2)), _generator.normal(size=(4, 2, 2))
+MDP = FiniteMDP(_generator.dirichlet([1, 1, 1, 0.7], (4, 2)), [[3, -2], [-2, 3], [3, -1], [0, 0]], terminal=3, gamma=0.6)
+LOGITS, FEATURES = 0.3 * _generator.normal(size=(4, 2)), _generator.normal(size=(4, 2, 2))
 
 
 def tabular(algorithm, n_envs, mdp=MDP, logits=LOGITS, limit=None, **options):
@@ -44,7 +44,7 @@ def assert_unbiased(samples, expected):
 )
 def test_each_estimators_mean_is_the_exact_gradient(returns, baseline, n_episodes):
     model = tabular(REINFORCE, n_episodes // 2, returns=returns, baseline=baseline, n_episodes=n_episodes)
-    model.policy.value_net.weight.data[:, 0] = torch.tensor([4.0, 1, 7, 9])  # a wrong critic is no bias
+    model.policy.value_net.weight.data[:, 0] = torch.tensor([1.0, 0, 3, 9])  # a wrong critic is no bias
     assert_unbiased(estimates(model, 1200 if n_episodes == 2 else 60), exact.gradient(MDP, exact.Softmax(LOGITS)))
 
 
@@ -135,7 +135,7 @@ def test_episodic_nac_is_the_regression():
     batch = model.collect()
     surrogate = model._estimate(batch)[0]
     design = np.pad(episode_scores(model.actor, batch, np.ones(len(batch))).numpy(), ((0, 0), (0, 1)), constant_values=1)
-    returns = np.add.reduceat(batch.rewards * 0.8**batch.times, batch.bounds[:-1])
+    returns = np.add.reduceat(batch.rewards * MDP.gamma**batch.times, batch.bounds[:-1])
     expected = np.linalg.lstsq(design, returns, rcond=1e-5)[0][:-1]
     assert_allclose(model._solve(model._metric(surrogate), surrogate.gradient), expected, atol=1e-4)
 

@@ -175,5 +175,7 @@ def test_a_hundred_thousand_states(kind):
     assert tracemalloc.get_traced_memory()[1] < 2**29
     tracemalloc.stop()
     assert_allclose((mdp.rewards + 0.99 * (mdp.transitions @ best).reshape(-1, 4)).max(axis=1), best, rtol=1e-8)
-    assert np.isfinite(direction).all()
-    assert direction.any()
+    assert kind != "grid" or best[0] == pytest.approx(100 * 0.99**629)
+    gains = exact.advantages(mdp, exact.uniform_policy(mdp))
+    seen = np.unique(mdp.transitions.indices)[:-1]
+    assert np.corrcoef(direction[seen].ravel(), gains[seen].ravel())[0, 1] > 0.999

@@ -84,7 +84,7 @@ def test_forgetting_the_flag_never_picks_an_overflow(controller):
     envs = gym.make_vec("NightmareTetrisSmall-v0", 500, restart="uniform")
     rows = envs.reset(seed=0)[0].reshape(500, 34, 10)
     weights = [tetris.CONTROLLERS[controller].get(name, 0) for name in envs.world.feature_names]
-    assert rows[np.arange(500), (rows[:, :, :-1].astype(float) @ weights).argmax(axis=1), -1].all()
+    assert rows[np.arange(500), (rows[:, :, :-1] * weights).sum(axis=2).argmax(axis=1), -1].all()
 
 
 def test_feature_sets_and_the_board_observation():

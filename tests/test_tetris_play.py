@@ -40,11 +40,11 @@ def test_lookahead_equals_the_slow_version():
 
     def ranked(board, piece):
         outcomes = [(action, slow.play(board, piece, action)) for action in range(len(slow.placements(piece, 5)))]
-        scored = [(sum(w * one[2][name] for name, w in weights.items()), a, one[0]) for a, one in outcomes if one]
+        scored = [(sum(w * one[2][name] for name, w in weights.items()), a, *one) for a, one in outcomes if one]
         return sorted(scored, key=lambda entry: -entry[0])
 
     def total(entry):
-        return 7 * entry[0] + sum(next(iter(ranked(entry[2], piece)), [-8e6])[0] for piece in slow.DRAWINGS)
+        return 7 * (entry[4]["eroded_cells"] - entry[4]["landing_height"]) + sum(next(iter(ranked(entry[2], piece)), [-8e6])[0] for piece in slow.DRAWINGS)
 
     env.reset(seed=3)
     steps = []

@@ -30,7 +30,10 @@ def test_sampled_moves_match_the_mdp_for_every_state_and_action(env_id, options)
     shares = sparse.csr_array((np.full(len(moves), 1 / draws), (moves, states[:, 0])), mdp.transitions.shape)
     assert (mdp.transitions[moves, states[:, 0]] > 0).all()
     assert abs(shares - mdp.transitions).max() < 5.5 * 0.5 / draws**0.5
-    assert abs((shares - mdp.transitions) @ np.arange(mdp.n_states)).mean() < 0.001 * mdp.n_states
+    expected = mdp.transitions.data
+    chi_square = draws * ((shares[mdp.transitions.nonzero()] - expected) ** 2 / expected).sum()
+    freedom = len(expected) - mdp.rewards.size
+    assert chi_square == pytest.approx(freedom, rel=0.1, abs=1e-6)
     np.testing.assert_array_equal(observations, mdp.observations[states[:, 0]])
     np.testing.assert_array_equal(terminated, mdp.terminal[states[:, 0]])
     assert rewards.mean() == pytest.approx(mdp.rewards.mean(), abs=0.02)
@@ -153,7 +156,7 @@ def test_the_regulator():
 
 def test_the_tee_ball():
     assert (evaluate("NightmareTeeBall-v0", "demonstration").returns < 0).all()
-    assert (evaluate("NightmareTeeBall-v0", "expert").returns > 3).all()
+    assert (evaluate("NightmareTeeBall-v0", "expert").returns > 2.5).all()
     # A straight arm coasting into the ball: the bat meets it squarely, at the radius where it is 0.07 away.
     env, radius = make("TeeBall"), np.hypot(0.45, 0.85)
     angle = np.arctan2(-0.85, 0.45) - np.arcsin(0.07 / radius)

@@ -12,7 +12,7 @@ Solver = Callable[[np.ndarray, bool], np.ndarray]
 
 MAX_STEPS = 1e9
 """The error of a solve is float64's rounding times the longest expected episode, so this leaves seven digits."""
-_MAX_BAND_ENTRIES, _MAX_REDUCED_STATES, _RESIDUAL = 10**8, 2000, 1e-13
+_MAX_BAND_ENTRIES, _MAX_REDUCED_STATES, _RESIDUAL, _RAREST = 10**8, 2000, 1e-13, 1e-150
 
 
 class Unanswerable(ValueError):
@@ -40,6 +40,7 @@ class Resolvent:
         rows = gamma * chain[self._live]
         exits, onward = 1 - gamma + rows @ stop.astype(float), rows[:, self._live]
         onward = onward - sparse.diags_array(onward.diagonal())
+        self._onward = onward
         # The diagonal is the chance of leaving, summed up: 1 - P(stay) would cancel where that is small.
         matrix = sparse.csr_array(sparse.diags_array(exits + onward.sum(axis=1)) - onward)
         direct = _factors_are_small(matrix)
@@ -58,7 +59,11 @@ class Resolvent:
 
     def onward(self, start: np.ndarray) -> np.ndarray:
         """From a start distribution, the discounted visits to each state."""
-        return np.maximum(self._solve(start, True), 0)
+        counts = np.maximum(self._solve(start, True), 0)
+        if (counts[self._live] < _RAREST).any():  # a rare state still counts in full in a natural gradient
+            reached = reaching(self._onward.T, start[self._live] > 0)
+            counts[self._live] = np.maximum(counts[self._live], _RAREST * reached)
+        return counts
 
     def _solve(self, given: np.ndarray, transposed: bool) -> np.ndarray:
         result = np.zeros(len(given))

@@ -46,8 +46,8 @@ class GridEnv(FiniteMDPEnv):
     def _arrivals(self) -> np.ndarray:
         """Where each move leads from each state, of shape (states, moves). Edges and walls block."""
         here = np.arange(self.cells.size)[:, None]
-        places = np.unravel_index(here, self.cells.shape) + np.transpose(self.moves)[:, None]
-        there = np.ravel_multi_index(tuple(places), self.cells.shape, mode="clip")
+        (height, width), (down, right) = self.cells.shape, np.transpose(self.moves)
+        there = (here // width + down).clip(0, height - 1) * width + (here % width + right).clip(0, width - 1)
         return np.where(self.cells.flat[there] == "#", here, there)
 
 

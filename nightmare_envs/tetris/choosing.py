@@ -6,7 +6,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from nightmare_envs.jit import kernel
-from nightmare_envs.tetris.features import measure
+from nightmare_envs.tetris.features import ERODED_CELLS, measure
 from nightmare_envs.tetris.lanes import LANES, equal_lanes, largest, load, maximum, spread, store, to_float
 from nightmare_envs.tetris.pieces import COUNT
 from nightmare_envs.tetris.rules import FITS, drop, settle, stack_height, width_of
@@ -48,6 +48,17 @@ def _score(workbench: tuple[Any, ...], action: int) -> float:
 
 
 @kernel
+def _move_score(workbench: tuple[Any, ...], piece: int, action: int) -> float:
+    """The part of an action's score that is about the move, and not about the board that it leaves."""
+    shapes, _, rows, _, weights, outcomes, measured, _ = workbench
+    measure(shapes[piece, action // LANES], outcomes[action // LANES], 0, measured)
+    total = 0.0
+    for k in range(len(rows)):
+        total += weights[k] * measured[rows[k], action % LANES] if rows[k] <= ERODED_CELLS else 0
+    return total
+
+
+@kernel
 def _look_ahead(workbench: tuple[Any, ...], search: tuple[Any, ...], piece: int) -> int:
     """Of the best few placements on the workbench, the one that does best with the next piece, on average."""
     breadth, second_bench, imagined = search
@@ -61,6 +72,7 @@ def _look_ahead(workbench: tuple[Any, ...], search: tuple[Any, ...], piece: int)
             break
         workbench[_SCORES][action // LANES, action % LANES] = -_OVERFLOW_COST
         settle(imagined, workbench[_OUTCOMES][action // LANES], action % LANES)
+        total = _move_score(workbench, piece, action)
         for coming in range(pieces):
             imagined[PIECE] = coming
             reply = _choose(second_bench, imagined)

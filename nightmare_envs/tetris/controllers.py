@@ -38,8 +38,8 @@ def controller_weights(name: str, height: int = 10) -> dict[str, float]:
 class LinearController:
     """Plays the best placement that fits; among equals, the lowest action.
 
-    With `lookahead`, it takes that many of the best placements, and adds to each one's score the mean, over the
-    seven pieces that may come next, of their best scores.
+    With `lookahead`, it takes that many of the best placements. Each keeps its landing height and eroded cells, but
+    its board is judged by the mean, over the seven pieces that may come next, of their best scores there.
     """
 
     def __init__(
