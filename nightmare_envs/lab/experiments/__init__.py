@@ -1,1 +1,17 @@
-NAMES=()
+"""One file for each experiment, with `EXPERIMENT` in it. The report takes them in this order."""
+
+NAMES = (
+    "bellman",
+    "value-shift",
+    "simple-policy",
+    "magic-formula",
+    "local-optima",
+    "exploration",
+    "plateau",
+    "covariance",
+    "step-size",
+    "variance",
+    "stochastic-policy",
+    "imitate-then-improve",
+    "tetris",
+)

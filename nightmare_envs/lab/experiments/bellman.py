@@ -1,0 +1,112 @@
+"""Value iteration with a function approximator."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from nightmare_envs import exact
+from nightmare_envs.lab import figures
+from nightmare_envs.lab.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
+from nightmare_envs.lab.intervals import bootstrap, number
+from nightmare_envs.lab.lessons import count_of, world
+from nightmare_envs.lab.page import Media
+
+SHOWN, SAMPLES = (11, 101, 201), 256
+
+
+def fit_car(seed: int, fitting_steps: int) -> dict[str, Any]:
+    """Each iteration backs up the cost-to-go at fixed states, and refits the network to the result."""
+    car, grid, generator = world("MountainCar"), world("MountainCarGrid").coordinates, np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    network = nn.Sequential(nn.Linear(2, 80), nn.Tanh(), nn.Linear(80, 1))
+    optimizer = torch.optim.Adam(network.parameters(), 0.01, fused=True)
+
+    def cost(states: np.ndarray) -> torch.Tensor:
+        return 20 * network(torch.as_tensor(4 * (states - car.low) / (car.high - car.low) - 2).float())[:, 0]
+
+    states = generator.uniform(car.low, car.high, (SAMPLES, 2))
+    following = states.repeat(3, axis=0)
+    going_on = torch.as_tensor(~car.advance(following, np.tile([0, 1, 2], SAMPLES))[2])
+    targets, surfaces = torch.zeros(SAMPLES), []
+    for iteration in range(SHOWN[-1] + 1):
+        for _ in range(fitting_steps):
+            optimizer.zero_grad()
+            nn.functional.mse_loss(cost(states), targets).backward()
+            optimizer.step()
+        with torch.no_grad():
+            targets = 1 + (going_on * cost(following)).view(-1, 3).amin(dim=1)
+            surfaces += [cost(grid).numpy().round(2)] if iteration in SHOWN else []
+    return {"surfaces": surfaces}
+
+
+def fit_square(seed: int) -> dict[str, Any]:
+    """Boyan and Moore's grid. The goal is the corner beyond 0.95, and the true cost, 20 - 10x - 10y, is linear."""
+    states = np.random.default_rng(seed).random((SAMPLES, 2))
+    following = np.clip(states[:, None] + 0.05 * np.array([[1, 0], [-1, 0], [0, 1], [0, -1]]), 0, 1)
+
+    def quadratic(points: np.ndarray) -> np.ndarray:
+        x, y = np.moveaxis(points, -1, 0)
+        return np.stack([x**0, x, y, x * y, x**2, y**2], axis=-1)
+
+    projection, weights, errors = np.linalg.pinv(quadratic(states)), np.zeros(6), []
+    for _ in range(1000):
+        onward = np.where((following > 0.95).all(axis=2), 0, quadratic(following) @ weights)
+        weights = projection @ np.where((states > 0.95).all(axis=1), 0, 0.5 + onward.min(axis=1))
+        errors.append(np.abs(quadratic(states) @ weights - (20 - 10 * states.sum(axis=1))).max())
+    return {"errors": errors}
+
+
+def plan(scale: Scale) -> dict[str, Any]:
+    return {
+        "car": for_seeds(scale.seeds(5), fit_car, fitting_steps=scale.pick(40, 3)),
+        "square": for_seeds(scale.seeds(20), fit_square),
+    }
+
+
+def read(groups: dict[str, Group]) -> Findings:
+    mdp = world("MountainCarGrid").mdp
+    true, fitted = -exact.policy_iteration(mdp).values, groups["car"]["surfaces"]
+    tabular = -exact.value_iteration(mdp, horizon=SHOWN[-1]).values
+    surfaces, axes = figures.panels(*(f"Network, iteration {count}" for count in SHOWN), "True cost-to-go", height=2.7)
+    for axis, surface in zip(axes, [*fitted[0], true], strict=True):
+        surfaces.colorbar(axis.imshow(surface.reshape(57, 73), origin="lower", extent=(-1.2, 0.6, -0.07, 0.07), aspect="auto"))
+        axis.set(xlabel="Position", yticks=[], ylabel="Velocity" if axis is axes[0] else "")
+
+    features, weights = np.array([[1.0], [2.0]]), [1.0]
+    for _ in range(100):
+        weights.append(np.linalg.lstsq(features, np.full(2, 0.9 * 2 * weights[-1]))[0].item())
+    errors = groups["square"]["errors"]
+    growth, (square, pair) = figures.panels("Boyan and Moore's grid, a line for each seed", "Tsitsiklis and Van Roy")
+    square.plot(errors.T, color=figures.COLOURS[0], alpha=0.4, linewidth=1)
+    pair.plot(weights)
+    figures.finish(square, "Iteration", "Largest error", log_y=True)
+    figures.finish(pair, "Iteration", "Weight, whose true value is 0", log_y=True)
+
+    worst, lowest = bootstrap(np.abs(fitted[:, -1] - true).max(axis=1)), bootstrap(fitted[:, -1].min(axis=1))
+    diverged, ratio, table_error = errors[:, -1] > 10 * errors[:, 0], weights[-1] / weights[-2], np.abs(tabular - true).max()
+    return Findings(
+        [
+            Media("bellman-car.png", figures.png(surfaces), "The fitted cost-to-go of the first seed, and the true one."),
+            Media("bellman-divergence.png", figures.png(growth), "In both, the approximator can represent the true values."),
+        ],
+        [
+            Check("With a table, 201 backups come within one step of the truth", number(table_error), "0", table_error < 1),
+            Check("With the network, the largest error stays above 20 steps", worst, "", worst.low > 20),
+            Check("The network's cost-to-go runs off below -100", lowest, "about -300 (Boyan and Moore)", lowest.high < -100),
+            Check("Quadratic regression diverges on the grid", count_of(diverged), "diverges", diverged.mean() > 0.5),
+            Check("Each fit on the two states multiplies the weight", number(ratio), "1.08", np.isclose(ratio, 1.08)),
+        ],
+    )
+
+
+EXPERIMENT = Experiment(
+    "Bellman's curse",
+    "Value iteration converges with a table, and can go far wrong or diverge with a function approximator.",
+    "A backup shrinks the largest error, and a least-squares fit may stretch it again. On the car, a network of 80 "
+    "hidden units is refitted after each backup at 256 states. Boyan and Moore give no dynamics for their car, so this "
+    "is Gymnasium's, and the true values are those of the grid car. The two smaller problems are as published.",
+    plan,
+    read,
+)

@@ -1,0 +1,104 @@
+"""The chain, as it grows."""
+
+from typing import Any
+
+import numpy as np
+
+from nightmare_envs import evaluate, exact
+from nightmare_envs.lab import figures
+from nightmare_envs.lab.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
+from nightmare_envs.lab.intervals import bootstrap, number
+from nightmare_envs.lab.lessons import world
+from nightmare_envs.lab.models import build_model
+from nightmare_envs.lab.page import Media, Table
+from nightmare_envs.lab.presets import preset_run
+from nightmare_envs.lab.tabular import METHODS, TabularLearner
+from sb3_extras import action_probabilities
+
+ENV, LEARNERS, RESTARTS = "NightmareChainMDP-v0", ("REINFORCE", "NPG", "PPO", *METHODS), ("nominal", "uniform")
+_SMALL_BATCHES = {"REINFORCE": {"n_episodes": 16}, "NPG": {"n_steps": 16}, "PPO": {"n_steps": 32, "batch_size": 512}}
+
+
+def samples_to_learn(seed: int, learner: str, restart: str, sizes: list[int], budget: int) -> dict[str, Any]:
+    """For each size, the samples until the policy reaches the goal from the start in 9 episodes of 10."""
+    needed: list[int] = []
+    for n in sizes:
+        if budget in needed:  # a longer chain is only harder
+            needed.append(budget)
+            continue
+        options = {"n": n, "shuffle": True, "shuffle_seed": seed, "restart": restart}
+        mdp, model = world("ChainMDP", **options).mdp.replace(gamma=1), _make(learner, seed, options)
+        while model.num_timesteps < budget and exact.expected_return(mdp, _table(model), 200) < 0.9:
+            model.learn(max(model.num_timesteps // 4, 1), reset_num_timesteps=False)
+        needed.append(min(model.num_timesteps, budget))
+    return {"samples": needed}
+
+
+def _make(learner: str, seed: int, options: dict[str, Any]) -> Any:
+    if learner in METHODS:
+        return TabularLearner(learner, ENV, seed, **options)
+    given = {"seed": seed, "n_envs": 16, "env_options": options, "options": _SMALL_BATCHES[learner]}
+    return build_model(preset_run(ENV, learner.lower(), **given))
+
+
+def _table(model: Any) -> np.ndarray:
+    return model.policy() if isinstance(model, TabularLearner) else action_probabilities(model)
+
+
+def walk(seed: int, sizes: list[int]) -> dict[str, Any]:
+    uniform = (np.full((n, 3), 1 / 3) for n in sizes)
+    walks = (evaluate(ENV, table, 40, seed=seed, n=len(table), max_episode_steps=-1) for table in uniform)
+    return {"steps": [one.lengths.mean() for one in walks]}
+
+
+def plan(scale: Scale) -> dict[str, Any]:
+    shared = {"sizes": scale.pick([4, 8, 12, 16, 20], [4, 8]), "budget": scale.pick(150_000, 4000)}
+    return {
+        f"{learner} {restart}": for_seeds(scale.seeds(5), samples_to_learn, learner=learner, restart=restart, **shared)
+        for learner in LEARNERS
+        for restart in RESTARTS
+    } | {"walk": for_seeds(scale.seeds(10), walk, sizes=scale.pick([4, 6, 8, 10], [4, 6]))}
+
+
+def read(groups: dict[str, Group]) -> Findings:
+    sizes, budget = (groups["NPG nominal"][0].settings[name] for name in ("sizes", "budget"))
+    walked, n = groups["walk"][0].settings["sizes"], np.arange(4, 21)
+    formula = 3 * (2**n - n - 1)
+    solved = [exact.first_passage_times(world("ChainMDP", n=size).mdp, np.full((size, 3), 1 / 3))[0] for size in n]
+    figure, (passage, *learning) = figures.panels("The uniform policy", "From the start", "With exploring starts")
+    passage.plot(n, formula, label="3(2^n - n - 1)")
+    passage.plot(walked, groups["walk"]["steps"].mean(axis=0), "o", label="sampled")
+    figures.finish(passage, "States", "Steps to the goal", log_y=True)
+    for axis, restart in zip(learning, RESTARTS, strict=True):
+        for learner in LEARNERS:
+            figures.band(axis, sizes, groups[f"{learner} {restart}"]["samples"], learner, marker=".")
+        axis.axhline(budget, color=figures.GREY, linestyle="--", linewidth=1)
+        figures.finish(axis, "States", "Samples to learn", log_y=True, legend=restart == "nominal")
+        axis.set_ylim(10, 2 * budget)
+
+    last = {label: group["samples"][:, -1] for label, group in groups.items() if label != "walk"}
+    stuck = np.array([last[f"{learner} nominal"] for learner in LEARNERS]) == budget
+    freed = np.array([last[f"{learner} uniform"] for learner in LEARNERS]) < budget
+    sampled, expected = bootstrap(groups["walk"]["steps"][:, -1]), formula[walked[-1] - 4]
+    rows = [[learner, *(str(bootstrap(last[f"{learner} {restart}"])) for restart in RESTARTS)] for learner in LEARNERS]
+    return Findings(
+        [Media("exploration.png", figures.png(figure), "Runs stop at the dashed line, so points on it are lower bounds.")],
+        [
+            Check("The solved first-passage time is the formula's, at 20 states", number(solved[-1]), "3,145,665", np.allclose(solved, formula)),
+            Check(f"Sampled walks agree within 15%, at {walked[-1]} states", sampled, number(expected), abs(sampled.mean / expected - 1) < 0.15),
+            Check(f"From the start, 4 runs in 5 fail on {sizes[-1]} states", f"{stuck.sum()} of {stuck.size}", "", stuck.mean() >= 0.8),
+            Check("With exploring starts, 4 runs in 5 succeed", f"{freed.sum()} of {freed.size}", "", freed.mean() >= 0.8),
+        ],
+        [Table([f"Samples to learn {sizes[-1]} states", "From the start", "Exploring starts"], rows, f"Runs stop at {budget:,}.")],
+    )
+
+
+EXPERIMENT = Experiment(
+    "Exploration",
+    "Random exploration needs exponentially many samples on the chain, whatever the learner; exploring starts cure that.",
+    "Until the goal is first reached, every gradient and every value is zero. The actions are shuffled in each state, "
+    "so no habit helps. A learner is done when its policy's exact chance of reaching the goal from the start is 0.9. "
+    "The three value-based learners are tabular and epsilon-greedy, with ties broken at random.",
+    plan,
+    read,
+)

@@ -1,0 +1,93 @@
+"""Kakade's two states."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit
+
+from nightmare_envs import exact
+from nightmare_envs.lab import figures
+from nightmare_envs.lab.experiment import Check, Experiment, Findings, Group, Scale
+from nightmare_envs.lab.intervals import bootstrap, number
+from nightmare_envs.lab.lessons import draw_curves, trainings, world
+from nightmare_envs.lab.page import Media
+from nightmare_envs.lab.runner import Task
+
+FLOWS = {"plain": ({}, 2.68e6), "natural": ({"natural": True}, 2.10), "damped": ({"natural": True, "damping": 1e-3}, 2.24)}
+
+
+def _policy(staying: Any) -> exact.Softmax:
+    """One weight for each state: the logit of staying there."""
+    return exact.Softmax(logit(staying), features=[[[1, 0], [0, 0]], [[0, 1], [0, 0]]])
+
+
+def follow(**options: Any) -> dict[str, Any]:
+    path = exact.flow(world("TwoState").mdp, _policy([0.8, 0.1]), 1e8, until=1.5, average=True, **options)
+    return {"times": path.times, "staying": expit(path.parameters), "rewards": path.objectives}
+
+
+def survey(points: int) -> dict[str, Any]:
+    mdp, axis = world("TwoState").mdp, (np.arange(points) + 0.5) / points
+    policies = [_policy([x, y]) for y in axis for x in axis]
+    return {
+        "axis": axis,
+        "rewards": [exact.average_reward(mdp, policy) for policy in policies],
+        "plain": [exact.gradient(mdp, policy, average=True) for policy in policies],
+        "natural": [exact.natural_gradient(mdp, policy, average=True) for policy in policies],
+    }
+
+
+def plan(scale: Scale) -> dict[str, Any]:
+    shared = {"seeds": scale.seeds(5), "steps": scale.pick(None, 7000)}
+    plain = {"learning_rate": 0.03, "policy_kwargs": {"optimizer_class": "torch.optim:SGD"}}
+    return {name: [Task.of(f"flow-{name}", follow, **options)] for name, (options, _) in FLOWS.items()} | {
+        "survey": [Task.of("survey", survey, points=scale.pick(14, 5))],
+        "REINFORCE, SGD": trainings("TwoState", "reinforce", options=plain, **shared),
+        "REINFORCE, Adam": trainings("TwoState", "reinforce", **shared),
+        "NPG": trainings("TwoState", "npg", **shared),
+        "PPO": trainings("TwoState", "ppo", **shared),
+    }
+
+
+def read(groups: dict[str, Group]) -> Findings:
+    field, paths = groups["survey"][0].result, {name: groups[name][0].result for name in FLOWS}
+    learners = {label: group for label, group in groups.items() if label not in (*FLOWS, "survey")}
+    figure, (*maps, timing, sampled) = figures.panels("Plain gradient", "Natural gradient", "Exact flows", "Sampled", columns=2)
+    x, y = np.meshgrid(field["axis"], field["axis"])
+    for axis, name in zip(maps, FLOWS, strict=False):
+        figure.colorbar(axis.contourf(x, y, np.reshape(field["rewards"], x.shape), 12, alpha=0.6), label="Average reward")
+        change = np.reshape(field[name], (*x.shape, 2)) * np.dstack([x * (1 - x), y * (1 - y)])
+        axis.quiver(x, y, *np.moveaxis(change / np.linalg.norm(change, axis=2, keepdims=True), 2, 0), angles="xy", alpha=0.6)
+        axis.plot(*np.transpose(paths[name]["staying"]), color=figures.COLOURS[1], linewidth=2.5, marker="o", markevery=[0], clip_on=False)
+        axis.set(xlabel="Chance of staying in the first state", ylabel="In the second", xlim=(0, 1), ylim=(0, 1))
+    for name, path in paths.items():
+        timing.plot(path["times"][1:], path["rewards"][1:], label=name)
+    figures.finish(timing, "Time", "Average reward", log_x=True)
+    draw_curves(sampled, learners, "Return over 200 steps")
+
+    first, ends = paths["plain"]["rewards"][0], {name: path["times"][-1] for name, path in paths.items()}
+    scores = {label: bootstrap(group["score"]) for label, group in learners.items()}
+    gap = scores["NPG"].low > scores["REINFORCE, SGD"].high
+    return Findings(
+        [Media("plateau.png", figures.png(figure), "Arrows show directions only. The plain path hugs the right edge.")],
+        [
+            Check("The first policy's average reward", f"{first:.4f}", "0.6909", abs(first - 0.6909) < 1e-4),
+            *(
+                Check(f"The {name} flow reaches 1.5 at the known time", number(ends[name]), number(time), abs(ends[name] / time - 1) < 0.01)
+                for name, (_, time) in FLOWS.items()
+            ),
+            *(Check(label, score, "398 at best") for label, score in scores.items() if label != "NPG"),
+            Check("Sampled NPG ends above REINFORCE with SGD", scores["NPG"], "398 at best", gap),
+        ],
+    )
+
+
+EXPERIMENT = Experiment(
+    "A plateau",
+    "The plain gradient takes a million times as long as the natural one to leave the poorer of two states.",
+    "The plain gradient weights each state by its visits. It learns to stay in the first state, and then hardly ever "
+    "sees the second. The Fisher matrix has the same weights, so the natural gradient cancels them. Adam, which scales "
+    "each weight's step, does some of that too.",
+    plan,
+    read,
+)

@@ -1,0 +1,61 @@
+"""A policy can be far simpler than its value function."""
+
+from typing import Any
+
+import numpy as np
+
+from nightmare_envs import evaluate, exact
+from nightmare_envs.lab import figures
+from nightmare_envs.lab.experiment import Check, Experiment, Findings, Group, Scale
+from nightmare_envs.lab.intervals import bootstrap, number
+from nightmare_envs.lab.lessons import draw_curves, trainings, world
+from nightmare_envs.lab.page import Media
+
+
+def plan(scale: Scale) -> dict[str, Any]:
+    shared = {"seeds": scale.seeds(5), "policy": "LinearPolicy", "steps": scale.pick(200_000, 8000), "points": 8}
+    return {
+        "NPG": trainings("MountainCar", "npg", film=not scale.quick, options={"cg_damping": 1e-4}, **shared),
+        "PPO": trainings("MountainCar", "ppo", options={"learning_rate": 0.03}, **shared),
+    }
+
+
+def read(groups: dict[str, Group]) -> Findings:
+    grid = world("MountainCarGrid")
+    values, live = exact.policy_iteration(grid.mdp).values, ~grid.mdp.terminal
+    optimum, simple = grid.mdp.start @ values, evaluate("NightmareMountainCar-v0", "expert", 1000)
+    design = np.pad(grid.coordinates[live], ((0, 0), (0, 1)), constant_values=1)
+    unexplained = np.linalg.lstsq(design, values[live])[1].item() / live.sum() / values[live].var()
+
+    figure, (value, policy, curves) = figures.panels("Optimal value", "The simple policy", "A linear policy learns")
+    shown = {"origin": "lower", "extent": (-1.2, 0.6, -0.07, 0.07), "aspect": "auto"}
+    figure.colorbar(value.imshow(values.reshape(57, 73), **shown))
+    policy.imshow(world("MountainCar").controller("expert")(grid.coordinates).reshape(57, 73), cmap="PRGn", vmin=-2, vmax=4, **shown)
+    for y, text in ((0.035, "push right"), (-0.035, "push left")):
+        policy.text(-0.3, y, text, ha="center")
+    value.set(xlabel="Position", ylabel="Velocity")
+    policy.set(xlabel="Position", yticks=[])
+    figures.level(curves, simple.mean, "simple policy")
+    draw_curves(curves, groups)
+
+    learned = bootstrap(groups["NPG"]["score"])
+    films = [Media("simple-policy.mp4", film, "NPG's linear policy.") for film in groups["NPG"].films()]
+    return Findings(
+        [Media("simple-policy.png", figures.png(figure), "The value has a spiral cliff; the policy needs a line."), *films],
+        [
+            Check("A plane leaves over half of the value's variance", f"{unexplained:.0%}", "", unexplained > 0.5),
+            Check("The simple policy is within 10% of the grid's optimum", simple, f"-107.5; {number(optimum)}", simple.mean > 1.1 * optimum),
+            Check("NPG's linear policy does better than -130, greedily", learned, "-119.4 pushing with the velocity", learned.low > -130),
+            Check("PPO's linear policy", bootstrap(groups["PPO"]["score"])),
+        ],
+    )
+
+
+EXPERIMENT = Experiment(
+    "A simple policy for a jagged value",
+    "The car's optimal value is jagged, its good policies are simple, and a linear policy learns one.",
+    "The value is exact for the grid car. The learners have logits that are linear in position and velocity. They "
+    "train with uniform restarts, since from the valley floor a random policy never sees the goal.",
+    plan,
+    read,
+)

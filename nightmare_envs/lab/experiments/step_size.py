@@ -1,0 +1,82 @@
+"""How far a gradient can be trusted."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import rel_entr
+
+from nightmare_envs import exact
+from nightmare_envs.lab import figures
+from nightmare_envs.lab.experiment import Check, Experiment, Findings, Group, Scale
+from nightmare_envs.lab.intervals import bootstrap, number
+from nightmare_envs.lab.lessons import count_of, draw_curves, trainings, world
+from nightmare_envs.lab.page import Media
+
+STEPS = (0.01, 0.1, 1.0)
+
+
+def plan(scale: Scale) -> dict[str, Any]:
+    shared = {"seeds": scale.seeds(10), "steps": scale.pick(60_000, 5000), "episodes": 200, "points": 16}
+    batch = {"n_steps": 32, "normalize_advantage": False}
+    fixed = {
+        f"fixed step {size:g}": trainings("ShortCorridor", "npg", options={**batch, "step_size": size, "target_kl": 1e9}, **shared)
+        for size in STEPS
+    }
+    return fixed | {
+        "TRPO": trainings("ShortCorridor", "trpo", options={**batch, "target_kl": 0.01}, **shared),
+        "PPO": trainings("ShortCorridor", "ppo", **shared),
+    }
+
+
+def _along_the_gradient(sizes: np.ndarray) -> dict[str, np.ndarray]:
+    """From the corridor's first policy, exactly: the true gain, the surrogate's, and how far policy and visits move."""
+    mdp, old = world("ShortCorridor").mdp, exact.Softmax([[3.0, 0.0]])
+    direction, visits, gains = exact.natural_gradient(mdp, old), exact.visits(mdp, old), exact.advantages(mdp, old)
+    policies = [exact.Softmax(old.parameters + size * direction / np.ptp(direction)) for size in sizes]
+    return {
+        "true": np.array([exact.expected_return(mdp, new) for new in policies]) - exact.expected_return(mdp, old),
+        "predicted": np.array([visits @ (gains * new.probabilities).sum(axis=1) for new in policies]),
+        "kl": np.array([rel_entr(old.probabilities, new.probabilities).sum() for new in policies]),
+        "shift": np.array([np.abs(exact.visits(mdp, new) - visits).sum() / visits.sum() for new in policies]),
+    }
+
+
+def read(groups: dict[str, Group]) -> Findings:
+    sizes = np.geomspace(0.01, 8, 60)
+    line = _along_the_gradient(sizes)
+    figure, (gains, shifts, curves) = figures.panels("Improvement", "Shift in visits", "Learning", height=3.8)
+    gains.plot(line["kl"], line["true"], label="true")
+    gains.plot(line["kl"], line["predicted"], label="predicted by the surrogate")
+    gains.set_yscale("symlog")
+    shifts.plot(line["kl"], line["shift"])
+    figures.finish(gains, "KL of the step", "Gain in return", log_x=True)
+    figures.finish(shifts, "KL of the step", "Relative change", log_x=True)
+    curves.set_yscale("symlog")
+    draw_curves(curves, groups)
+
+    collapsed = {label: group["exact_value"] < -100 for label, group in groups.items()}
+    ratio, trusted = line["true"][0] / line["predicted"][0], bootstrap(groups["TRPO"]["exact_value"])
+    far = f"{number(line['true'][-1])} for a predicted {number(line['predicted'][-1])}"
+    worst = f"fixed step {STEPS[-1]:g}"
+    return Findings(
+        [Media("step-size.png", figures.png(figure), "Left and middle are exact. On the right, NPG has fixed steps.")],
+        [
+            Check("For a small step, true gain over predicted is 1", number(ratio), "1", abs(ratio - 1) < 0.02),
+            Check("A large step loses what the surrogate says it gains", far, "", line["true"][-1] < 0 < line["predicted"][-1]),
+            *(
+                Check(f"With {label}, runs end below -100", count_of(fell), "they start at -86", fell.mean() >= 0.5 if label == worst else None)
+                for label, fell in collapsed.items()
+            ),
+            Check("Within a trust region, every run ends above -15", trusted, "-11.657 at best", groups["TRPO"]["exact_value"].min() > -15),
+        ],
+    )
+
+
+EXPERIMENT = Experiment(
+    "Step size",
+    "The predicted improvement is true only for small steps, so fixed steps collapse where a trust region holds.",
+    "The surrogate scores a new policy on the old policy's visits, and errs by as much as those visits shift. In the "
+    "short corridor both ends of the line are disastrous, so a step that overshoots shows at once.",
+    plan,
+    read,
+)

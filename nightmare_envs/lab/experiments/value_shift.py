@@ -1,0 +1,85 @@
+"""Fitted values, where there are no data."""
+
+from typing import Any
+
+import numpy as np
+
+from nightmare_envs import exact
+from nightmare_envs.finite.env import to_rows
+from nightmare_envs.lab import figures
+from nightmare_envs.lab.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
+from nightmare_envs.lab.intervals import bootstrap, number
+from nightmare_envs.lab.lessons import trainings, world
+from nightmare_envs.lab.page import Media
+
+SIZE, SAMPLES = 12, 60
+
+
+def fit_backwards(seed: int) -> dict[str, Any]:
+    """Layer by layer from the end, fit each action's Q as a line in the row, to moves within the lower half."""
+    env, generator, rows = world("TwoHalves"), np.random.default_rng(seed), np.arange(SIZE)
+    q = np.zeros((SIZE * SIZE, 3))
+    for layer in range(SIZE - 2, -1, -1):
+        for action in range(3):
+            seen = generator.integers(SIZE // 2 + 1, SIZE, SAMPLES)
+            arrivals, rewards, _ = env.advance(to_rows(seen * SIZE + layer), np.full(SAMPLES, action))
+            targets = rewards + 0.05 * generator.normal(size=SAMPLES) + q[arrivals].max(axis=1)
+            fit = np.polynomial.Polynomial.fit(seen, targets, 1)
+            q[rows * SIZE + layer, action] = fit(rows)
+    greedy = np.eye(3)[q.argmax(axis=1)]
+    return {
+        "values": q.max(axis=1).reshape(SIZE, SIZE),
+        "visits": exact.visits(env.mdp, greedy).reshape(SIZE, SIZE),
+        "score": exact.expected_return(env.mdp, greedy),
+    }
+
+
+def plan(scale: Scale) -> dict[str, Any]:
+    steps = scale.pick(60_000, 5000)
+    return {
+        "lower": for_seeds(scale.seeds(20), fit_backwards),
+        "NPG": trainings("TwoHalves", "npg", scale.seeds(5), steps=steps, points=1),
+        "PPO": trainings("TwoHalves", "ppo", scale.seeds(5), steps=steps, points=1),
+    }
+
+
+def read(groups: dict[str, Group]) -> Findings:
+    mdp, lower = world("TwoHalves").mdp, groups["lower"]
+    true = exact.policy_iteration(mdp).values.reshape(SIZE, SIZE)
+    errors, best = lower["values"] - true, true[-1, 0]
+    figure, (left, middle, right) = figures.panels("True values", "Fitted values, and the greedy path", "Overestimate")
+    for axis, values in ((left, true), (middle, lower["values"].mean(axis=0))):
+        figure.colorbar(axis.imshow(values, vmin=true.min(), vmax=lower["values"].max(), aspect="auto"))
+        axis.axhline(SIZE / 2 - 0.5, color="white", linestyle="--")
+        axis.set(xlabel="Layer", ylabel="Row")
+    middle.plot(lower["visits"][0].argmax(axis=0)[:-1], color=figures.COLOURS[1], marker=".")
+    for label, half in (("upper half", errors[:, : SIZE // 2]), ("lower half", errors[:, SIZE // 2 :])):
+        figures.band(right, range(SIZE), half.mean(axis=1), label)
+    figures.finish(right, "Layer", "Fitted less true value")
+
+    upper, score = bootstrap(errors[:, : SIZE // 2, :-1].mean(axis=(1, 2))), bootstrap(lower["score"])
+    drift = bootstrap(lower["visits"][:, : SIZE // 2].sum(axis=(1, 2)))
+    growth = bootstrap(errors[:, :, 0].mean(axis=1) - errors[:, :, -2].mean(axis=1))
+    npg = bootstrap(groups["NPG"]["score"])
+    return Findings(
+        [Media("value-shift.png", figures.png(figure), "The data lie below the dashed line.")],
+        [
+            Check("Values are overestimated in the upper half", upper, "0", upper.low > 0),
+            Check("The greedy policy spends steps there", drift, "0", drift.low > 1),
+            Check("It earns less than half the best return", score, number(best), score.high < best / 2),
+            Check("The error is larger in the first layer than in the last", growth, "0", growth.low > 0),
+            Check("NPG, learning from its own visits, gets 95% of the best", npg, number(best), npg.low > 0.95 * best),
+            Check("PPO", bootstrap(groups["PPO"]["score"]), number(best)),
+        ],
+    )
+
+
+EXPERIMENT = Experiment(
+    "Values where there are no data",
+    "A fitted Q overestimates where it has no data, the greedy policy drifts there, and the error grows backwards in time.",
+    "In the two halves, rewards rise towards the middle, and beyond it every step costs 1. Fitted Q iteration gets "
+    "slightly noisy moves from the lower half only, and fits a line in the row for each layer and action. Each layer's "
+    "targets take a maximum over the next layer's guesses, so they inherit its optimism.",
+    plan,
+    read,
+)

@@ -1,0 +1,110 @@
+"""Each estimator against the exact gradient."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from nightmare_envs import FiniteMDP, FiniteMDPEnv, exact
+from nightmare_envs.batch import NativeBatch
+from nightmare_envs.lab import figures
+from nightmare_envs.lab.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
+from nightmare_envs.lab.intervals import bootstrap
+from nightmare_envs.lab.models import spread_seed
+from nightmare_envs.lab.page import Media
+from sb3_extras import REINFORCE
+from sb3_extras.batched_env import BatchedVecEnv
+
+ESTIMATORS: dict[str, dict[str, Any]] = {
+    "total return": {"returns": "total", "baseline": None},
+    "reward to go": {"baseline": None},
+    "mean baseline": {"baseline": "mean"},
+    "optimal baseline": {"baseline": "optimal"},
+    "value baseline": {"baseline": "value"},
+}
+HORIZONS, OFFSETS, LAMBDAS = (2, 4, 8, 16, 32), (1, 10, 100), (0.0, 0.25, 0.5, 0.75, 1.0)
+EPISODES, USUAL_HORIZON = 8, 8
+
+
+def _unrolled(horizon: int, offset: float) -> FiniteMDP:
+    """The two-state world for `horizon` steps. The state includes the time, so the true values are a table."""
+    time, place = np.divmod(np.arange(2 * horizon + 2), 2)
+    arrivals = 2 * np.minimum(time + 1, horizon)[:, None] + np.column_stack([place, 1 - place])
+    rewards = offset + np.column_stack([1 + place, 0 * place])
+    return FiniteMDP.from_outcomes(arrivals[:, :, None], 1, rewards, terminal=time == horizon, gamma=1)
+
+
+def _measure(seed: int, batches: int, horizon: int, offset: float, critic_trust: float = 1, **options: Any) -> list[float]:
+    """The squared bias and the variance per episode, over the squared length of the true gradient."""
+    mdp = _unrolled(horizon, offset)
+    envs = BatchedVecEnv(NativeBatch(FiniteMDPEnv(mdp), EPISODES, autoreset_mode="SameStep"))
+    model = REINFORCE("TabularPolicy", envs, gamma=1, n_episodes=EPISODES, seed=spread_seed(seed)[0], device="cpu", **options)
+    values = exact.values(mdp, exact.uniform_policy(mdp)).reshape(-1, 2)
+    blind = values.mean(axis=1, keepdims=True)
+    model.policy.value_net.weight.data[:, 0] = torch.as_tensor(blind + critic_trust * (values - blind)).flatten()
+    # Summed over time: the gradient for a policy that has the same logits at every step.
+    samples = np.array([model.estimate_gradient().reshape(-1, 4).sum(axis=0) for _ in range(batches)])
+    true = exact.gradient(mdp, exact.uniform_policy(mdp)).reshape(-1, 4).sum(axis=0)
+    spread = samples.var(axis=0, ddof=1).sum()
+    return [(np.square(samples.mean(axis=0) - true).sum() - spread / batches) / (true @ true), EPISODES * spread / (true @ true)]
+
+
+def measure_estimator(seed: int, batches: int, **options: Any) -> dict[str, Any]:
+    return {
+        "by_horizon": [_measure(seed, batches, horizon, 0, **options) for horizon in HORIZONS],
+        "by_offset": [_measure(seed, batches, USUAL_HORIZON, offset, **options) for offset in OFFSETS],
+    }
+
+
+def measure_gae(seed: int, batches: int) -> dict[str, Any]:
+    return {"by_lambda": [_measure(seed, batches, USUAL_HORIZON, 0, 0, gae_lambda=value) for value in LAMBDAS]}
+
+
+def plan(scale: Scale) -> dict[str, Any]:
+    seeds, batches = scale.seeds(8), scale.pick(40, 4)
+    ladder = {name: for_seeds(seeds, measure_estimator, batches=batches, **options) for name, options in ESTIMATORS.items()}
+    return ladder | {"gae": for_seeds(seeds, measure_gae, batches=2 * batches)}
+
+
+def read(groups: dict[str, Group]) -> Findings:
+    figure, (horizons, offsets, lambdas) = figures.panels("Longer episodes", "A constant added to rewards", "GAE with a poor critic")
+    for name in ESTIMATORS:
+        figures.band(horizons, HORIZONS, groups[name]["by_horizon"][:, :, 1], name)
+        figures.band(offsets, OFFSETS, groups[name]["by_offset"][:, :, 1], name)
+    gae = groups["gae"]["by_lambda"]
+    for place, name in enumerate(("squared bias", "variance")):
+        figures.band(lambdas, LAMBDAS, gae[:, :, place], name)
+    figures.finish(horizons, "Horizon", "Relative variance per episode", log_x=True, log_y=True)
+    figures.finish(offsets, "Offset", "", log_x=True, log_y=True, legend=False)
+    figures.finish(lambdas, "Lambda", "", log_y=False)
+    lambdas.set_yscale("symlog", linthresh=0.1)
+
+    usual = {name: groups[name]["by_horizon"][:, HORIZONS.index(USUAL_HORIZON)] for name in ESTIMATORS}
+    spreads = {name: bootstrap(values[:, 1]) for name, values in usual.items()}
+    biases = {name: bootstrap(values[:, 0]) for name, values in usual.items()}
+    total, to_go, *_, value = spreads.values()
+    growth = {name: bootstrap(np.divide(*groups[name]["by_offset"][:, [-1, 0], 1].T)) for name in ("reward to go", "value baseline")}
+    traded, saved = bootstrap(gae[:, 0, 0]), bootstrap(gae[:, -1, 1] - gae[:, 0, 1])
+    return Findings(
+        [Media("variance.png", figures.png(figure), "All are relative to the squared length of the true gradient.")],
+        [
+            *(Check(f"The {name} has no squared bias to see", bias, "0", bias.low < 0.02) for name, bias in biases.items()),
+            Check("Reward to go has less variance than the total return", f"{to_go} against {total}", "", to_go.high < total.low),
+            Check("The value baseline has less again", value, "", value.high < to_go.low),
+            Check("An offset of 100 for 1 multiplies the variance without a baseline", growth["reward to go"], "", growth["reward to go"].low > 100),
+            Check("It leaves the value baseline's alone", growth["value baseline"], "1", abs(growth["value baseline"].mean - 1) < 0.05),
+            Check("Lambda 0 with a poor critic is biased", traded, "", traded.low > 0),
+            Check("It saves variance against lambda 1", saved, "", saved.low > 0),
+        ],
+    )
+
+
+EXPERIMENT = Experiment(
+    "Variance",
+    "Reward to go and baselines cut the variance without bias; GAE cuts it further, at the price of bias.",
+    "The gradient of the uniform policy in the two-state world is estimated again and again from 8 episodes, and "
+    "compared with the exact one. The value baseline has the true values. GAE's poor critic knows the time and not the "
+    "state. Statements are for a horizon of 8.",
+    plan,
+    read,
+)
