@@ -4,6 +4,7 @@ A world's state is one row of an array, and its methods work on any number of ro
 `NativeBatch` runs the same methods on many.
 """
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -57,7 +58,10 @@ class World(gym.Env, ABC):
         restart: Any = "nominal",
         nominal_share: float = 0.0,
         render_mode: str | None = None,
+        **unknown: Any,
     ) -> None:
+        for name in unknown:
+            one_of("option", name, _option_names(type(self)))
         self.observation_space, self.action_space = observation_space, action_space
         self.render_mode = render_mode and one_of("render_mode", render_mode, self.metadata["render_modes"])
         self.restarts = Restarts(self, restart, nominal_share)
@@ -200,3 +204,8 @@ class World(gym.Env, ABC):
     def __getstate__(self) -> dict[str, Any]:
         """A view holds surfaces and a window, which cannot be copied; a twin makes its own."""
         return {name: value for name, value in self.__dict__.items() if name != "view"}
+
+
+def _option_names(kind: type) -> list[str]:
+    named = (inspect.signature(base).parameters.values() for base in (kind, World))
+    return [one.name for each in named for one in each if one.default is not one.empty]

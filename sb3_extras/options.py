@@ -1,9 +1,18 @@
 """Checks of constructor arguments."""
 
+import difflib
+import inspect
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any
+
+
+def refuse_unknown(kind: type, names: Iterable[str]) -> None:
+    for name in names:
+        known = {option for base in kind.__mro__[:-1] for option in inspect.signature(base).parameters} - {name}
+        hint = "".join(f" Did you mean {near!r}?" for near in difflib.get_close_matches(name, known, n=1))
+        raise TypeError(f"{kind.__name__} has no option {name!r}.{hint}")
 
 
 def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:

@@ -25,7 +25,7 @@ from sb3_extras.critic import Critic
 from sb3_extras.estimator import Estimator
 from sb3_extras.linear_rows import RowSurrogate, has_linear_rows, row_sampler
 from sb3_extras.masking import masked_predict
-from sb3_extras.options import check_count, check_number, check_schedule
+from sb3_extras.options import check_count, check_number, check_schedule, refuse_unknown
 from sb3_extras.surrogate import Surrogate
 
 FORMAT_VERSION = 1
@@ -87,7 +87,9 @@ class PolicyGradient(OnPolicyAlgorithm):
         seed: int | None = None,
         device: th.device | str = "auto",
         _init_setup_model: bool = True,
+        **unknown: Any,
     ) -> None:
+        refuse_unknown(type(self), unknown)
         if baseline == "auto":
             baseline = "mean" if returns == "total" else "value"
         if returns is None:

@@ -267,7 +267,7 @@ def diagnose(
     /,
     *,
     policy: str = "MlpPolicy",
-    steps: int = 20_000,
+    steps: int = 10_000,
     seeds: int = 3,
     probes: str | None = None,
     options: AlgorithmOptions = None,

@@ -47,7 +47,7 @@ def diagnose(
     options: dict[str, Any] | None = None,
     *,
     policy: str = "MlpPolicy",
-    steps: int = 20_000,
+    steps: int = 10_000,
     seeds: int = 3,
     probes: Sequence[str] | None = None,
     jobs: int | None = None,

@@ -1,4 +1,4 @@
-"""Tetris through each interface, beside its peers: `python benchmarks/tetris.py`."""
+"""Tetris through each interface, beside its peers."""
 
 import subprocess
 import sys
@@ -7,7 +7,6 @@ import gymnasium as gym
 import jax
 import jumanji
 import numpy as np
-import torch
 from jumanji.wrappers import AutoResetWrapper
 from tetris_gymnasium.envs import Tetris
 from tetris_gymnasium.wrappers.grouped import GroupedActionsObservations
@@ -64,8 +63,7 @@ def importing(module: str) -> Job:
     return lambda: subprocess.run([sys.executable, "-c", f"import {module}"], check=True) and 1
 
 
-if __name__ == "__main__":
-    torch.set_num_threads(1)
+def main() -> None:
     actions = np.random.default_rng(0).integers(34, size=(2000, 256))
     few = actions.ravel()[:50_000]
     measured = rates(

@@ -1,0 +1,45 @@
+"""The manual's snippets and the examples run as written."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+from nightmare_envs import WORLDS
+from nightmare_envs.lab.experiments import NAMES
+from nightmare_envs.tetris import TetrisEnv
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+
+
+def snippets(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if snippets(page)], ids=lambda page: page.name)
+def test_snippets_run(page):
+    names = {}
+    for snippet in snippets(page):
+        exec(snippet, names)
+    assert len(names) > 1
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda script: script.name)
+def test_examples_run(script, capsys):
+    runpy.run_path(str(script))
+    assert capsys.readouterr().out or list(Path().glob("videos/*.mp4"))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r'\]\(([^)#:]+)[)#]|src="([^"]+)"', page.read_text())
+    assert [target for pair in targets for target in pair if target and not (page.parent / target).exists()] == []
+
+
+def test_the_manual_names_every_world_experiment_and_feature():
+    gallery, experiments, tetris = ((ROOT / "docs" / f"{name}.md").read_text() for name in ("gallery", "experiments", "tetris"))
+    assert all(env_id in gallery for env_id in WORLDS)
+    assert all(f"`{name}`" in experiments for name in NAMES)
+    assert all(f"`{name}`" in tetris for name in TetrisEnv(features="terrain").feature_names)
