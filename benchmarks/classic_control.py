@@ -77,9 +77,14 @@ def seconds_to_threshold(algorithm, folder, name: str, env_id: str, limit: float
 
 def race(env_id: str) -> None:
     limit = np.inf
-    for label, entry in {"ours": (sb3_extras.TRPO, OURS, "our_trpo"), **{k: (v, ZOO, k) for k, v in PEERS.items()}}.items():
+    for label, entry in {
+        "ours": (sb3_extras.TRPO, OURS, "our_trpo"),
+        **{k: (v, ZOO, k) for k, v in PEERS.items()},
+    }.items():
         times = seconds_to_threshold(*entry, env_id, limit)
-        print(f"{env_id} {label}: median {np.median(times):.1f} s of {np.round(times, 1)}, limit {limit:.1f}", flush=True)
+        print(
+            f"{env_id} {label}: median {np.median(times):.1f} s of {np.round(times, 1)}, limit {limit:.1f}", flush=True
+        )
         limit = PATIENCE * np.median(times) if label == "ours" else limit
 
 

@@ -40,7 +40,11 @@ def solving(side: int) -> None:
     layout = ["S" + "." * (side - 1), *["." * side] * (side - 2), "." * (side - 1) + "G"]
     mdp = gym.make("NightmareRingOfFire-v0", layout=layout, slip=0.1).unwrapped.mdp
     uniform = exact.uniform_policy(mdp)
-    questions = [lambda: exact.values(mdp, uniform), lambda: exact.natural_gradient(mdp, uniform), lambda: exact.policy_iteration(mdp)]
+    questions = [
+        lambda: exact.values(mdp, uniform),
+        lambda: exact.natural_gradient(mdp, uniform),
+        lambda: exact.policy_iteration(mdp),
+    ]
     row(f"{mdp.n_states:,} states", [microseconds(question, 0) / 1000 for question in questions])
 
 
@@ -49,7 +53,11 @@ def learning(algorithm, policy: str, env_id: str) -> None:
     observation, file = model.env.reset()[0], io.BytesIO()
     learn = microseconds(lambda: model.learn(2000), 0) / model.num_timesteps
     model.save(file)
-    others = [lambda: model.predict(observation), lambda: model.save(io.BytesIO()), lambda: algorithm.load(io.BytesIO(file.getvalue()))]
+    others = [
+        lambda: model.predict(observation),
+        lambda: model.save(io.BytesIO()),
+        lambda: algorithm.load(io.BytesIO(file.getvalue())),
+    ]
     row(f"{algorithm.__name__} {policy}", [learn, *map(microseconds, others)])
 
 
@@ -57,14 +65,25 @@ torch.set_num_threads(1)
 print("Microseconds for each env's step in a batch of 1, 8, 256 and 8,192; and for a reset")
 for env_id in WORLDS:
     stepping(env_id)
-for options in [*({"features": name} for name in tetris.FEATURE_SETS[1:]), {"observation": "board"}, {"width": 4}, {"width": 24}]:
+for options in [
+    *({"features": name} for name in tetris.FEATURE_SETS[1:]),
+    {"observation": "board"},
+    {"width": 4},
+    {"width": 24},
+]:
     stepping("NightmareTetris-v0", **options)
 print("Milliseconds for values, the natural gradient and policy iteration")
 for side in (10, 100, 316):
     solving(side)
 print("Microseconds for a sample of learning, predict, save and load")
 for algorithm in (sb3_extras.REINFORCE, sb3_extras.NPG, sb3_extras.TRPO, sb3_extras.EpisodicNAC):
-    for pair in [("MlpPolicy", "MountainCar"), ("TabularPolicy", "RingOfFire"), ("LinearPolicy", "LQR"), ("GaussianMixturePolicy", "LQR"), ("ActionFeaturePolicy", "TetrisSmall")]:
+    for pair in [
+        ("MlpPolicy", "MountainCar"),
+        ("TabularPolicy", "RingOfFire"),
+        ("LinearPolicy", "LQR"),
+        ("GaussianMixturePolicy", "LQR"),
+        ("ActionFeaturePolicy", "TetrisSmall"),
+    ]:
         learning(algorithm, *pair)
 print("Milliseconds for each step of a video")
 with tempfile.TemporaryDirectory() as folder:

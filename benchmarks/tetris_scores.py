@@ -26,7 +26,12 @@ def small(games: int = 2000) -> None:
         print(controller, played(controller, games), flush=True)
     print("best", played("best", 5000), flush=True)
     for controller in ("dt10", "best"):
-        print(controller, "with lookahead=3", estimated(controller, height=10, lookahead=3, copies=1000, repeats=8), flush=True)
+        print(
+            controller,
+            "with lookahead=3",
+            estimated(controller, height=10, lookahead=3, copies=1000, repeats=8),
+            flush=True,
+        )
 
 
 def splitting(games: int = 200) -> None:
@@ -36,7 +41,12 @@ def splitting(games: int = 200) -> None:
 
 def tall(games: int = 30) -> None:
     for rules in ("research", "steered"):
-        print(rules, played("dellacherie", games, height=20, rules=rules), estimated("dellacherie", rules=rules), flush=True)
+        print(
+            rules,
+            played("dellacherie", games, height=20, rules=rules),
+            estimated("dellacherie", rules=rules),
+            flush=True,
+        )
 
 
 def best(games: int = 16) -> None:
@@ -44,7 +54,9 @@ def best(games: int = 16) -> None:
     print("best", estimated("best"), flush=True)
     result = tetris.play("best", games, height=20, seed=SEED, max_pieces=50_000_000)
     lines, deaths = result.lines.sum(), int((~result.capped).sum())
-    print(f"played {lines:,} lines, {deaths} deaths: over {lines / stats.gamma.ppf(0.95, deaths + 1):,.0f} a game, at 95%")
+    print(
+        f"played {lines:,} lines, {deaths} deaths: over {lines / stats.gamma.ppf(0.95, deaths + 1):,.0f} a game, at 95%"
+    )
 
 
 if __name__ == "__main__":

@@ -17,4 +17,6 @@ def learning(algorithm, n_envs: int) -> Job:
 def main() -> None:
     algorithms = {"TRPO": sb3_extras.TRPO, "contrib's TRPO": sb3_contrib.TRPO}
     jobs = {f"{name}, {n} envs": learning(algorithm, n) for name, algorithm in algorithms.items() for n in (1, 16)}
-    print_ratios(rates(jobs), [(f"TRPO, {n} envs", f"contrib's TRPO, {n} envs", goal) for n, goal in ((1, 2.5), (16, 2))])
+    print_ratios(
+        rates(jobs), [(f"TRPO, {n} envs", f"contrib's TRPO, {n} envs", goal) for n, goal in ((1, 2.5), (16, 2))]
+    )

@@ -17,7 +17,13 @@ if TYPE_CHECKING:
 
 __all__ = ["WORLDS", "Evaluation", "FiniteMDP", "FiniteMDPEnv", "evaluate", "exact", "record_video", "tetris"]
 
-_HOMES = {"Evaluation": "evaluation", "FiniteMDP": "finite.mdp", "FiniteMDPEnv": "finite.env", "evaluate": "evaluation", "record_video": "video",}
+_HOMES = {
+    "Evaluation": "evaluation",
+    "FiniteMDP": "finite.mdp",
+    "FiniteMDPEnv": "finite.env",
+    "evaluate": "evaluation",
+    "record_video": "video",
+}
 
 
 def __getattr__(name: str) -> Any:

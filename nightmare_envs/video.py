@@ -90,7 +90,10 @@ def _paletted() -> Callable[[np.ndarray], av.VideoFrame]:
         nonlocal palette
         image = Image.fromarray(pixels)
         indexed = image.quantize(palette=palette, dither=Image.Dither.NONE) if palette else None
-        if not indexed or np.max(ImageChops.difference(image, indexed.convert("RGB")).getextrema()) > _PALETTE_TOLERANCE:
+        if (
+            not indexed
+            or np.max(ImageChops.difference(image, indexed.convert("RGB")).getextrema()) > _PALETTE_TOLERANCE
+        ):
             palette = image.quantize(255, Image.Quantize.MAXCOVERAGE)
             indexed = image.quantize(palette=palette, dither=Image.Dither.NONE)
         colours = np.full((256, 4), (0, 0, 0, 0), np.uint8)

@@ -125,7 +125,9 @@ def is_stock(policy: ActorCriticPolicy, *methods: str) -> bool:
 def blank_observation(policy: ActorCriticPolicy) -> Any:
     space: Any = policy.observation_space
     if space.shape is None:
-        return obs_as_tensor({key: np.zeros((1, *part.shape), part.dtype) for key, part in space.items()}, policy.device)
+        return obs_as_tensor(
+            {key: np.zeros((1, *part.shape), part.dtype) for key, part in space.items()}, policy.device
+        )
     return obs_as_tensor(np.zeros((1, *space.shape), space.dtype), policy.device)
 
 

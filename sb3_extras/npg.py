@@ -99,7 +99,9 @@ class NPG(PolicyGradient):
             return metric.solve(gradient, self._damping)
         return conjugate_gradient(lambda v: metric.product(v) + self._damping * v, gradient, self.cg_max_steps)
 
-    def _line_search(self, surrogate: Surrogate, direction: th.Tensor, size: float, bound: float) -> tuple[float, float]:
+    def _line_search(
+        self, surrogate: Surrogate, direction: th.Tensor, size: float, bound: float
+    ) -> tuple[float, float]:
         start, backtracks = self.actor.vector(), 0
         while backtracks < self.line_search_max_iter and (moved := start + size * direction).isfinite().all() and size:
             self.actor.assign(moved)

@@ -252,7 +252,9 @@ class PolicyGradient(OnPolicyAlgorithm):
         else:
             advantages = estimator.without_critic(batch, self.actor)
         kind = RowSurrogate if has_linear_rows(self.policy) and not self.ent_coef else Surrogate
-        return kind(self.actor, batch, estimator.weights(batch), estimator.normalized(advantages), self.ent_coef), lesson
+        return kind(
+            self.actor, batch, estimator.weights(batch), estimator.normalized(advantages), self.ent_coef
+        ), lesson
 
     def _train_on(self, batch: Batch) -> None:
         self.policy.set_training_mode(False)

@@ -18,7 +18,12 @@ class Scripted(gym.Env):
 
     def step(self, action):
         self.time += 1
-        return self.time, self.rewards[self.time - 1], *(self.flags if self.time == len(self.rewards) else (False, False)), {}
+        return (
+            self.time,
+            self.rewards[self.time - 1],
+            *(self.flags if self.time == len(self.rewards) else (False, False)),
+            {},
+        )
 
 
 class Constant(gym.Env):

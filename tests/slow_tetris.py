@@ -79,7 +79,9 @@ def holes_of(board):
 
 
 def covering_cells(board):
-    return [(y, x) for y, row in enumerate(board) for x, cell in enumerate(row) if cell and not all(r[x] for r in board[:y])]
+    return [
+        (y, x) for y, row in enumerate(board) for x, cell in enumerate(row) if cell and not all(r[x] for r in board[:y])
+    ]
 
 
 def wells(board):

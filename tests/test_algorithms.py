@@ -31,7 +31,12 @@ SPACES = {
     "image": ("CnnPolicy", IMAGE, TWO, {"policy_kwargs": {"features_extractor_kwargs": {"features_dim": 8}}}),
     "dict": ("MultiInputPolicy", spaces.Dict(a=BOX, b=spaces.Discrete(3)), TWO, {}),
     "gsde": ("MlpPolicy", BOX, BOX, {"use_sde": True, "sde_sample_freq": 1}),
-    "squashed": ("MlpPolicy", BOX, BOX, {"use_sde": True, "policy_kwargs": {"squash_output": True, "log_std_init": -1}}),
+    "squashed": (
+        "MlpPolicy",
+        BOX,
+        BOX,
+        {"use_sde": True, "policy_kwargs": {"squash_output": True, "log_std_init": -1}},
+    ),
     "tabular": ("TabularPolicy", spaces.Discrete(3), TWO, {}),
     "linear": ("LinearPolicy", BOX, BOX, {}),
     "mixture": ("GaussianMixturePolicy", BOX, BOX, {"ent_coef": 0.01}),
@@ -81,7 +86,9 @@ def test_one_seed_gives_one_result_with_or_without_evaluation(algorithm, options
         env = gym.make("Pendulum-v1", max_episode_steps=10)
         return weights(small(algorithm, env, seed=seed, **options).learn(120, callback))
 
-    evaluating = EvalCallback(Monitor(gym.make("Pendulum-v1", max_episode_steps=5)), eval_freq=7, deterministic=False, verbose=0)
+    evaluating = EvalCallback(
+        Monitor(gym.make("Pendulum-v1", max_episode_steps=5)), eval_freq=7, deterministic=False, verbose=0
+    )
     np.testing.assert_array_equal(trained(0), trained(0, evaluating))
     assert not np.array_equal(trained(0), trained(1))
 
@@ -125,7 +132,9 @@ def test_degenerate_batches_leave_the_weights_finite(algorithm, rewards, logits)
 @every_algorithm
 def test_a_single_legal_action_and_a_final_observation_without_any(algorithm):
     table = np.float32([[3, 1, 5, 0], [1, 1, 2, 0], [9, 0, 9, 0]])
-    env = gym.wrappers.TransformObservation(Scripted([1.0, 2.0], (False, True)), table.__getitem__, spaces.Box(0, 9, (4,)))
+    env = gym.wrappers.TransformObservation(
+        Scripted([1.0, 2.0], (False, True)), table.__getitem__, spaces.Box(0, 9, (4,))
+    )
     model = small(algorithm, env, ActionFeaturePolicy).learn(30)
     assert np.isfinite(weights(model)).all()
     assert model.predict(table[0])[0] == 0
@@ -136,7 +145,11 @@ def test_a_failed_line_search_keeps_the_actor_bit_for_bit():
     before = model.actor.vector()
     model.learn(1, log_interval=None)
     assert torch.equal(model.actor.vector(), before)
-    assert [model.logger.name_to_value[f"train/{name}"] for name in ("is_line_search_success", "backtracks", "kl")] == [0, 2, 0]
+    assert [model.logger.name_to_value[f"train/{name}"] for name in ("is_line_search_success", "backtracks", "kl")] == [
+        0,
+        2,
+        0,
+    ]
 
 
 class ValueNamedExtractor(BaseFeaturesExtractor):
@@ -170,7 +183,9 @@ def test_a_custom_distribution_is_the_one_that_is_sampled():
 
 
 def test_whole_episodes_have_fixed_quotas_and_honest_counts():
-    envs = DummyVecEnv([lambda length=length: gym.wrappers.TimeLimit(Constant((False, False)), length) for length in (1, 5)])
+    envs = DummyVecEnv(
+        [lambda length=length: gym.wrappers.TimeLimit(Constant((False, False)), length) for length in (1, 5)]
+    )
     model = REINFORCE("TabularPolicy", envs, n_episodes=4)
     assert model.collect().lengths.tolist() == [1, 1, 5, 5]
     model.learn(1, log_interval=None)
@@ -182,7 +197,10 @@ def test_an_endless_episode_is_cut_at_the_cap():
     with pytest.warns(UserWarning, match="cap of 500 steps"):
         assert model.learn(1).num_timesteps == 500
     assert REINFORCE("TabularPolicy", Constant((False, False)))._collector._capacity() == 100_000
-    assert REINFORCE(ActionFeaturePolicy, make_batched_env("NightmareTetris-v0", 256))._collector._capacity() * 1360 <= 2**29
+    assert (
+        REINFORCE(ActionFeaturePolicy, make_batched_env("NightmareTetris-v0", 256))._collector._capacity() * 1360
+        <= 2**29
+    )
 
 
 def test_learning_ends_on_the_mean_of_the_last_iterates():
@@ -228,10 +246,17 @@ def test_a_nan_reward_is_named_and_the_weights_are_kept():
 @pytest.mark.parametrize("algorithm", [PPO, A2C])
 @pytest.mark.parametrize(
     ("policy", "env"),
-    [("ActionFeaturePolicy", "Tetris"), ("TabularPolicy", "TwoState"), ("LinearPolicy", "LQR"), ("GaussianMixturePolicy", "LQR")],
+    [
+        ("ActionFeaturePolicy", "Tetris"),
+        ("TabularPolicy", "TwoState"),
+        ("LinearPolicy", "LQR"),
+        ("GaussianMixturePolicy", "LQR"),
+    ],
 )
 def test_the_policies_work_in_stock_algorithms_and_save_alone(algorithm, policy, env):
-    model = algorithm(getattr(sb3_extras, policy), gym.make(f"Nightmare{env}-v0", restart="uniform"), n_steps=256, seed=0)
+    model = algorithm(
+        getattr(sb3_extras, policy), gym.make(f"Nightmare{env}-v0", restart="uniform"), n_steps=256, seed=0
+    )
     before = weights(model)
     model.learn(256).policy.save("policy")
     assert not np.array_equal(weights(model), before)
@@ -285,7 +310,12 @@ def test_a_return_of_fifty_million_is_counted_exactly():
 
 @pytest.mark.parametrize(
     ("env_id", "policy", "least"),
-    [("ChainMDP", "TabularPolicy", 1), ("LQR", "LinearPolicy", -0.7), ("LQR", "GaussianMixturePolicy", -0.8), ("Tetris", "ActionFeaturePolicy", 35)],
+    [
+        ("ChainMDP", "TabularPolicy", 1),
+        ("LQR", "LinearPolicy", -0.7),
+        ("LQR", "GaussianMixturePolicy", -0.8),
+        ("Tetris", "ActionFeaturePolicy", 35),
+    ],
 )
 def test_imitation_copies_an_expert(env_id, policy, least):
     env = gym.make(f"Nightmare{env_id}-v0", max_episode_steps=100 if env_id == "Tetris" else 20)
@@ -302,7 +332,10 @@ def test_demonstrations_that_the_policy_cannot_play_are_refused():
 
 
 def test_any_model_becomes_a_table():
-    for model in (PPO("MlpPolicy", "FrozenLake-v1", policy_kwargs={"ortho_init": False}), DQN("MlpPolicy", "FrozenLake-v1")):
+    for model in (
+        PPO("MlpPolicy", "FrozenLake-v1", policy_kwargs={"ortho_init": False}),
+        DQN("MlpPolicy", "FrozenLake-v1"),
+    ):
         model.exploration_rate = 0.4
         drawn = [int(model.predict(3)[0]) for _ in range(1500)]
         np.testing.assert_allclose(sb3_extras.action_probabilities(model)[3], np.bincount(drawn) / 1500, atol=0.05)
@@ -313,6 +346,8 @@ def test_models_stored_by_earlier_releases_open_and_learn_on(path):
     algorithm, env_id = path.stem.split("_")
     stored = np.load(path.with_suffix(".npz"))
     model = getattr(sb3_extras, algorithm).load(path, make_batched_env(env_id, 2))
-    np.testing.assert_allclose(model.predict(stored["observations"], deterministic=True)[0], stored["actions"], atol=1e-5)
+    np.testing.assert_allclose(
+        model.predict(stored["observations"], deterministic=True)[0], stored["actions"], atol=1e-5
+    )
     updates = model._n_updates
     assert model.learn(1, reset_num_timesteps=False)._n_updates == updates + 1 > 1

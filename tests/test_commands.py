@@ -59,9 +59,15 @@ def test_compare_writes_one_page_with_the_same_numbers_on_any_number_of_jobs(nig
 
 
 def test_a_model_is_scored_with_the_features_that_it_was_trained_on(nightmare):
-    nightmare("train NightmareTetrisSmall-v0 --steps 3000 --n-envs 8 --episodes 2 --with features=['holes','wells'] --out run")
-    Path("weights.json").write_bytes(json.dumps(Record.read(Path("run")).result["weights"], indent=2).encode("utf-8-sig"))
-    assert nightmare("evaluate NightmareTetrisSmall-v0 run") == nightmare("evaluate NightmareTetrisSmall-v0 weights.json")
+    nightmare(
+        "train NightmareTetrisSmall-v0 --steps 3000 --n-envs 8 --episodes 2 --with features=['holes','wells'] --out run"
+    )
+    Path("weights.json").write_bytes(
+        json.dumps(Record.read(Path("run")).result["weights"], indent=2).encode("utf-8-sig")
+    )
+    assert nightmare("evaluate NightmareTetrisSmall-v0 run") == nightmare(
+        "evaluate NightmareTetrisSmall-v0 weights.json"
+    )
 
 
 @pytest.mark.parametrize(
@@ -94,7 +100,9 @@ def test_mistakes_get_a_message_and_no_traceback(nightmare, line, message):
 
 
 def test_flags_override_presets_and_runs_share_no_seeds():
-    run = preset_run("NightmareTetrisSmall-v0", "npg", options={"n_episodes": 9}, env_options={"height": 12}, n_envs=None)
+    run = preset_run(
+        "NightmareTetrisSmall-v0", "npg", options={"n_episodes": 9}, env_options={"height": 12}, n_envs=None
+    )
     assert (run.options["n_episodes"], run.n_envs, run.training_options) == (9, 256, {})
     assert "n_steps" not in asdict(preset_run("NightmareTetris-v0", "npg", options={"n_episodes": 9}))["options"]
     assert np.diff(np.sort([spread_seed(seed)[0] for seed in range(100)])).min() > 1024
@@ -102,7 +110,9 @@ def test_flags_override_presets_and_runs_share_no_seeds():
 
 def test_markup_stays_text_in_reports():
     markup = "<script>alert(1)</script>"
-    page = write_page(Path(), markup, markup, [Section(markup, [markup], tables=[Table([markup], [[markup]])], code=markup)])
+    page = write_page(
+        Path(), markup, markup, [Section(markup, [markup], tables=[Table([markup], [[markup]])], code=markup)]
+    )
     assert "<script>" not in page.read_text()
 
 
@@ -114,7 +124,9 @@ def test_bootstrap_intervals_cover_the_mean():
 def test_a_run_folder_stored_by_an_earlier_release_opens(nightmare):
     record = Record.read(STORED / "run")
     assert (record.settings["env"], list(record.files)) == ("NightmareTwoHalves-v0", ["model.zip"])
-    assert float(nightmare(f"evaluate NightmareTwoHalves-v0 {STORED}/run").split()[0]) == pytest.approx(record.result["score"], abs=0.2)
+    assert float(nightmare(f"evaluate NightmareTwoHalves-v0 {STORED}/run").split()[0]) == pytest.approx(
+        record.result["score"], abs=0.2
+    )
 
 
 def test_the_quick_report_has_every_experiment_with_a_verdict(nightmare):

@@ -39,7 +39,9 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_manual_names_every_world_experiment_and_feature():
-    gallery, experiments, tetris = ((ROOT / "docs" / f"{name}.md").read_text() for name in ("gallery", "experiments", "tetris"))
+    gallery, experiments, tetris = (
+        (ROOT / "docs" / f"{name}.md").read_text() for name in ("gallery", "experiments", "tetris")
+    )
     assert all(env_id in gallery for env_id in WORLDS)
     assert all(f"`{name}`" in experiments for name in NAMES)
     assert all(f"`{name}`" in tetris for name in TetrisEnv(features="terrain").feature_names)

@@ -17,7 +17,9 @@ from sb3_extras.linear_rows import RowSurrogate, row_sampler
 from sb3_extras.surrogate import Surrogate, episode_scores
 
 _generator = np.random.default_rng(0)
-MDP = FiniteMDP(_generator.dirichlet([1, 1, 1, 0.7], (4, 2)), [[3, -2], [-2, 3], [3, -1], [0, 0]], terminal=3, gamma=0.6)
+MDP = FiniteMDP(
+    _generator.dirichlet([1, 1, 1, 0.7], (4, 2)), [[3, -2], [-2, 3], [3, -1], [0, 0]], terminal=3, gamma=0.6
+)
 LOGITS, FEATURES = 0.3 * _generator.normal(size=(4, 2)), _generator.normal(size=(4, 2, 2))
 
 
@@ -56,7 +58,12 @@ def test_without_a_critic_truncation_ends_the_return():
 
 def test_gae_with_the_true_values_is_unbiased_and_variance_falls_down_the_ladder():
     variances = []
-    for options in [{"returns": "total", "baseline": None}, {"baseline": None}, {"baseline": "value"}, {"gae_lambda": 0}]:
+    for options in [
+        {"returns": "total", "baseline": None},
+        {"baseline": None},
+        {"baseline": "value"},
+        {"gae_lambda": 0},
+    ]:
         model = tabular(REINFORCE, 16, n_episodes=32, **options)
         model.policy.value_net.weight.data[:, 0] = torch.tensor(exact.values(MDP, exact.Softmax(LOGITS)))
         variances.append((samples := estimates(model, 250)).var(axis=0).sum())
@@ -125,7 +132,9 @@ def test_the_sampled_fisher_and_natural_direction_converge(over):
     surrogate = model._estimate(model.collect())[0]
     metric, expected = model._metric(surrogate), exact.fisher(MDP, policy, over=over)
     tolerance = 0.02 if over == "states" else 0.1
-    assert_allclose(torch.stack([metric.product(row) for row in torch.eye(8)]), expected, atol=tolerance * expected.max())
+    assert_allclose(
+        torch.stack([metric.product(row) for row in torch.eye(8)]), expected, atol=tolerance * expected.max()
+    )
     direction = exact.natural_gradient(MDP, policy, over=over).ravel()
     assert_allclose(model._solve(metric, surrogate.gradient), direction, atol=tolerance * np.abs(direction).max())
 
@@ -134,7 +143,9 @@ def test_episodic_nac_is_the_regression():
     model = tabular(EpisodicNAC, 10, n_episodes=60, cg_damping=0)
     batch = model.collect()
     surrogate = model._estimate(batch)[0]
-    design = np.pad(episode_scores(model.actor, batch, np.ones(len(batch))).numpy(), ((0, 0), (0, 1)), constant_values=1)
+    design = np.pad(
+        episode_scores(model.actor, batch, np.ones(len(batch))).numpy(), ((0, 0), (0, 1)), constant_values=1
+    )
     returns = np.add.reduceat(batch.rewards * MDP.gamma**batch.times, batch.bounds[:-1])
     expected = np.linalg.lstsq(design, returns, rcond=1e-5)[0][:-1]
     assert_allclose(model._solve(model._metric(surrogate), surrogate.gradient), expected, atol=1e-4)
@@ -153,7 +164,9 @@ def test_only_the_natural_step_ignores_how_features_are_written(changed):
         assert_allclose(*natural, atol=1e-4)
         assert np.abs(natural[0] - 0.5).max() > 0.02
     sgd = {"learning_rate": 0.1, "policy_kwargs": {"optimizer_class": torch.optim.SGD}}
-    assert np.abs(after_one_update(REINFORCE, FEATURES, **sgd) - after_one_update(REINFORCE, changed, **sgd)).max() > 0.01
+    assert (
+        np.abs(after_one_update(REINFORCE, FEATURES, **sgd) - after_one_update(REINFORCE, changed, **sgd)).max() > 0.01
+    )
 
 
 @pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
@@ -191,7 +204,9 @@ def test_the_compiled_linear_rows_equal_the_torch_version(scale):
     assert compiled.mean_entropy() == pytest.approx(plain.mean_entropy(), rel=1e-3)
     observation = batch.observations(slice(50, 51))
     drawn = row_sampler(model.policy, model.generator)(observation.numpy().repeat(20_000, axis=0))
-    assert_allclose(np.bincount(drawn, minlength=34) / 20_000, model.policy.logits(observation).softmax(1)[0].detach(), atol=0.015)
+    assert_allclose(
+        np.bincount(drawn, minlength=34) / 20_000, model.policy.logits(observation).softmax(1)[0].detach(), atol=0.015
+    )
     model.actor.assign(model.actor.vector() + 0.01 * scale)
     assert compiled.measure() == pytest.approx(plain.measure(), rel=5e-3)
 

@@ -16,7 +16,9 @@ from sb3_extras import make_batched_env
 
 def decoded(path):
     with av.open(str(path)) as container:
-        return container.streams.video[0].codec_context, [frame.to_ndarray(format="rgb24") for frame in container.decode()]
+        return container.streams.video[0].codec_context, [
+            frame.to_ndarray(format="rgb24") for frame in container.decode()
+        ]
 
 
 def test_every_way_of_playing_gives_the_same_episodes():
@@ -94,7 +96,11 @@ def test_sb3s_recorder_works():
 
 @pytest.mark.parametrize(
     ("name", "keys", "returns"),
-    [("RingOfFire", "up up left r up up left", [1, 1]), ("ShortCorridor", "right left right", [-3]), ("TetrisSmall", "up left space " * 12, [0])],
+    [
+        ("RingOfFire", "up up left r up up left", [1, 1]),
+        ("ShortCorridor", "right left right", [-3]),
+        ("TetrisSmall", "up left space " * 12, [0]),
+    ],
 )
 def test_playing_by_keyboard(name, keys, returns, monkeypatch):
     from nightmare_envs.rendering import keyboard

@@ -39,7 +39,9 @@ def chain(n):
 
 @seeds
 @pytest.mark.parametrize("linear", [False, True])
-@pytest.mark.parametrize(("gamma", "horizon", "observations"), [(0.9, None, None), (1, None, [0, 1, 0, 1, 0]), (0.8, 4, None)])
+@pytest.mark.parametrize(
+    ("gamma", "horizon", "observations"), [(0.9, None, None), (1, None, [0, 1, 0, 1, 0]), (0.8, 4, None)]
+)
 def test_the_gradient_equals_finite_differences(seed, linear, gamma, horizon, observations):
     mdp = random_mdp(seed, gamma, observations=observations)
     policy = random_policy(mdp, seed, linear)
@@ -51,7 +53,9 @@ def test_the_gradient_equals_finite_differences(seed, linear, gamma, horizon, ob
 def test_the_average_reward_and_its_gradient(seed):
     mdp = random_mdp(seed, terminal=())
     policy = random_policy(mdp, seed)
-    assert_allclose(exact.stationary_distribution(mdp, policy), exact.occupancy(mdp.replace(gamma=1 - 1e-7), policy), atol=1e-6)
+    assert_allclose(
+        exact.stationary_distribution(mdp, policy), exact.occupancy(mdp.replace(gamma=1 - 1e-7), policy), atol=1e-6
+    )
     expected = differences(lambda near: exact.average_reward(mdp, near), policy)
     assert_allclose(exact.gradient(mdp, policy, average=True).ravel(), expected, atol=1e-7)
 
@@ -72,7 +76,9 @@ def test_identities(seed, horizon):
     shares = exact.occupancy(mdp, table, horizon)
     assert shares.sum() == pytest.approx(1 - 0.9**horizon if horizon else 1)
     assert shares @ (table * mdp.rewards).sum(axis=1) / 0.1 == pytest.approx(exact.expected_return(mdp, table, horizon))
-    assert_allclose((table * exact.q_values(mdp, table, horizon)).sum(axis=1), exact.values(mdp, table, horizon), atol=1e-12)
+    assert_allclose(
+        (table * exact.q_values(mdp, table, horizon)).sum(axis=1), exact.values(mdp, table, horizon), atol=1e-12
+    )
     assert_allclose((table * exact.advantages(mdp, table, horizon)).sum(axis=1), 0, atol=1e-12)
     assert_allclose(exact.values(mdp, table, 400), exact.values(mdp, table), atol=1e-12)
 
@@ -152,7 +158,9 @@ def test_what_cannot_be_answered_is_refused():
         "longer than float64": lambda: exact.first_passage_times(chain(1100), exact.uniform_policy(chain(1100))),
         "drown in rounding": lambda: exact.gradient(long, exact.uniform_policy(long)),
         "4,096 parameters": lambda: exact.fisher(chain(2000), exact.uniform_policy(chain(2000))),
-        "without limit": lambda: exact.policy_iteration(FiniteMDP([[[1, 0], [0, 1]]] * 2, [[1, 0]] * 2, terminal=1, gamma=1)),
+        "without limit": lambda: exact.policy_iteration(
+            FiniteMDP([[[1, 0], [0, 1]]] * 2, [[1, 0]] * 2, terminal=1, gamma=1)
+        ),
     }
     for message, question in questions.items():
         with pytest.raises(exact.Unanswerable, match=message):

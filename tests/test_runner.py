@@ -49,7 +49,9 @@ def test_one_failure_loses_no_other_and_nothing_is_redone_or_stale():
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_the_same_command_finishes_an_interrupted_job(how):
     code = "from test_runner import *; Runner(2).run(chores(range(12), 0.15), Path('out'))"
-    process = subprocess.Popen([sys.executable, "-c", code], env=WITH_TESTS, start_new_session=True, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        [sys.executable, "-c", code], env=WITH_TESTS, start_new_session=True, stderr=subprocess.DEVNULL
+    )
     wait_until(lambda: len(stored("out")) >= 2)
     os.killpg(process.pid, how)
     process.wait()
@@ -62,10 +64,23 @@ def test_the_same_command_finishes_an_interrupted_job(how):
 
 def test_a_cluster_gives_the_same_results_and_survives_a_lost_worker():
     Path("elsewhere").mkdir()
-    dask, quiet = Path(sys.executable).with_name("dask"), {"env": WITH_TESTS, "cwd": "elsewhere", "stderr": subprocess.DEVNULL}
-    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", "scheduler.json"]
+    dask, quiet = (
+        Path(sys.executable).with_name("dask"),
+        {"env": WITH_TESTS, "cwd": "elsewhere", "stderr": subprocess.DEVNULL},
+    )
+    local = [
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+        "--scheduler-file",
+        "scheduler.json",
+    ]
     processes = [subprocess.Popen([dask, "scheduler", "--port", "0", *local], **quiet)]
-    processes += [subprocess.Popen([dask, "worker", "--no-nanny", "--nthreads", "2", *local], **quiet) for _ in range(2)]
+    processes += [
+        subprocess.Popen([dask, "worker", "--no-nanny", "--nthreads", "2", *local], **quiet) for _ in range(2)
+    ]
     killer = threading.Thread(target=lambda: (wait_until(lambda: len(stored("out")) >= 2), processes[1].kill()))
     try:
         found = Path("elsewhere/scheduler.json")

@@ -11,7 +11,8 @@ from nightmare_envs.tetris import TetrisEnv
 
 
 @pytest.mark.parametrize(
-    ("controller", "published", "rounding"), [("dellacherie", 2410, 5), ("bcts", 3800, 50), ("dt10", 5000, 50), ("dt20", 4300, 50)]
+    ("controller", "published", "rounding"),
+    [("dellacherie", 2410, 5), ("bcts", 3800, 50), ("dt10", 5000, 50), ("dt20", 4300, 50)],
 )
 def test_published_scores(controller, published, rounding):
     lines = tetris.play(controller, 300).lines
@@ -25,7 +26,10 @@ def test_the_best_controller_beats_twice_the_published_record():
 @pytest.mark.parametrize("rules", ["research", "steered"])
 def test_games_are_the_envs_episodes_under_the_highest_scoring_action(rules):
     games = tetris.play("dellacherie", 5, height=6, seed=0, rules=rules)
-    env, weights = TetrisEnv(height=6, features="dellacherie", rules=rules), list(tetris.CONTROLLERS["dellacherie"].values())
+    env, weights = (
+        TetrisEnv(height=6, features="dellacherie", rules=rules),
+        list(tetris.CONTROLLERS["dellacherie"].values()),
+    )
     for game in range(5):
         (observation, _), rewards, over = env.reset(seed=None if game else 0), [], False
         while not over:
@@ -44,7 +48,9 @@ def test_lookahead_equals_the_slow_version():
         return sorted(scored, key=lambda entry: -entry[0])
 
     def total(entry):
-        return 7 * (entry[4]["eroded_cells"] - entry[4]["landing_height"]) + sum(next(iter(ranked(entry[2], piece)), [-8e6])[0] for piece in slow.DRAWINGS)
+        return 7 * (entry[4]["eroded_cells"] - entry[4]["landing_height"]) + sum(
+            next(iter(ranked(entry[2], piece)), [-8e6])[0] for piece in slow.DRAWINGS
+        )
 
     env.reset(seed=3)
     steps = []
@@ -58,7 +64,9 @@ def test_lookahead_equals_the_slow_version():
 
 def test_threads_and_the_scale_of_weights_change_nothing():
     huge = {name: weight * 2.0**300 for name, weight in tetris.CONTROLLERS["dt10"].items()}
-    np.testing.assert_array_equal(tetris.play("dt10", 300, height=6, threads=1), tetris.play(huge, 300, height=6, threads=3))
+    np.testing.assert_array_equal(
+        tetris.play("dt10", 300, height=6, threads=1), tetris.play(huge, 300, height=6, threads=3)
+    )
 
 
 def test_capped_games_are_counted_apart():

@@ -18,7 +18,11 @@ def make(name, **options):
 
 @pytest.mark.parametrize(
     ("env_id", "options"),
-    [*((env_id, {}) for env_id in FINITE), ("NightmareRingOfFire-v0", {"slip": 0.3}), ("NightmareChainMDP-v0", {"shuffle": True})],
+    [
+        *((env_id, {}) for env_id in FINITE),
+        ("NightmareRingOfFire-v0", {"slip": 0.3}),
+        ("NightmareChainMDP-v0", {"shuffle": True}),
+    ],
 )
 def test_sampled_moves_match_the_mdp_for_every_state_and_action(env_id, options):
     env, draws = gym.make(env_id, **options).unwrapped, 200
@@ -78,7 +82,9 @@ def test_the_plateau():
     first = exact.Softmax(np.log([4, 1 / 9]), features=[[[1, 0], [0, 0]], [[0, 1], [0, 0]]])
     assert exact.average_reward(mdp, first) == pytest.approx(0.6909, abs=5e-5)
     for options, time in [({}, 2.68e6), ({"natural": True}, 2.10), ({"natural": True, "damping": 1e-3}, 2.24)]:
-        assert exact.flow(mdp, first, 1e8, until=1.5, average=True, **options).times[-1] == pytest.approx(time, rel=4e-3)
+        assert exact.flow(mdp, first, 1e8, until=1.5, average=True, **options).times[-1] == pytest.approx(
+            time, rel=4e-3
+        )
 
 
 def test_the_short_corridor():
@@ -122,7 +128,9 @@ def test_the_cars_hand_made_policies(policy, score):
 
 def test_the_cars_best_two_switch_plan():
     car, starts = make("MountainCar"), -0.6 + 0.2 * (np.arange(40) + 0.5) / 40
-    x, first, until, then = (grid.ravel() for grid in np.meshgrid(starts, [0, 2], range(50), range(30, 90), indexing="ij"))
+    x, first, until, then = (
+        grid.ravel() for grid in np.meshgrid(starts, [0, 2], range(50), range(30, 90), indexing="ij")
+    )
     states, steps = np.column_stack([x, 0 * x]), np.full(len(x), np.inf)
     for t in range(115):
         arrived = car.advance(states, np.where((until <= t) & (t < then), 2 - first, first))[2]
@@ -137,7 +145,9 @@ def test_the_grid_car_is_near_the_true_one():
 
 @pytest.mark.parametrize("name", ["MountainCar", "MountainCarContinuous"])
 def test_the_cars_rewards(name):
-    time, goal, energy = (evaluate(f"Nightmare{name}-v0", "expert", 50, reward=kind) for kind in ("time", "goal", "energy"))
+    time, goal, energy = (
+        evaluate(f"Nightmare{name}-v0", "expert", 50, reward=kind) for kind in ("time", "goal", "energy")
+    )
     np.testing.assert_array_equal(time.returns, -time.lengths)
     assert (goal.returns == 1).all()
     assert (np.abs(energy.returns - time.returns - 97) < 3.1).all()  # the climb, from anywhere on the valley floor
@@ -177,7 +187,11 @@ def test_own_restarts_and_mixtures(restart):
 def test_chosen_and_drawn_starts():
     car = make("MountainCar", restart=[(0.55, 0.01), (0.1, -0.02)])
     assert {tuple(car.reset(seed=seed)[0]) for seed in range(10)} == {tuple(np.float32([0.1, -0.02]))}
-    for env, state, message in [(car, (0.55, 0.01), "no move"), (car, (2, 0), "from"), (make("ChainMDP"), 19, "no move")]:
+    for env, state, message in [
+        (car, (0.55, 0.01), "no move"),
+        (car, (2, 0), "from"),
+        (make("ChainMDP"), 19, "no move"),
+    ]:
         with pytest.raises(ValueError, match=message):
             env.reset(options={"state": state})
     with pytest.raises(ValueError, match="1000 starts in a row"):
@@ -191,7 +205,9 @@ def test_a_map_reads_alike_however_it_was_typed():
     assert env.render() == "S#G\n.@.\nreturn -10"
 
 
-@pytest.mark.parametrize(("layout", "message"), [("S.\n.", "Row 1"), ("S.\n.x", "Row 1 .* 'x'"), ("..G", "no start"), ("", "no start")])
+@pytest.mark.parametrize(
+    ("layout", "message"), [("S.\n.", "Row 1"), ("S.\n.x", "Row 1 .* 'x'"), ("..G", "no start"), ("", "no start")]
+)
 def test_bad_maps_are_refused(layout, message):
     with pytest.raises(ValueError, match=message):
         make("RingOfFire", layout=layout)

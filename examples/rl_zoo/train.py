@@ -1,6 +1,6 @@
 """The RL Zoo's `train`, with this package's algorithms and envs. It needs `pip install rl_zoo3`.
 
-    python examples/rl_zoo/train.py --algo npg --env CartPole-v1 --conf-file examples/rl_zoo/npg.yml
+python examples/rl_zoo/train.py --algo npg --env CartPole-v1 --conf-file examples/rl_zoo/npg.yml
 """
 
 import rl_zoo3

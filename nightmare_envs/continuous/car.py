@@ -114,7 +114,9 @@ def _step_discrete(goal: float, states: np.ndarray, actions: np.ndarray, rewards
 
 
 @kernel
-def _step_continuous(goal: float, states: np.ndarray, actions: np.ndarray, rewards: np.ndarray, over: np.ndarray) -> None:
+def _step_continuous(
+    goal: float, states: np.ndarray, actions: np.ndarray, rewards: np.ndarray, over: np.ndarray
+) -> None:
     """Gymnasium's car starts in float64 and goes on in float32. Rounding where it does keeps the two equal."""
     single = np.float32
     for i in range(len(states)):

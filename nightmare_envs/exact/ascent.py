@@ -76,7 +76,9 @@ def flow(mdp: FiniteMDP, policy: Any, duration: float, *, until: float | None = 
 
     shortfall.terminal = True  # type: ignore[attr-defined]
     span, first = (0, real_number("duration", duration, 0)), landscape.first.parameters.ravel()
-    solved = integrate.solve_ivp(lambda _, flat: landscape.slope(flat), span, first, events=shortfall, rtol=1e-8, atol=1e-9)
+    solved = integrate.solve_ivp(
+        lambda _, flat: landscape.slope(flat), span, first, events=shortfall, rtol=1e-8, atol=1e-9
+    )
     if not solved.success:
         raise Unanswerable(f"The flow could not be followed: {solved.message}")
     return landscape.path(solved.t, solved.y.T)
@@ -89,7 +91,9 @@ def best_reactive(mdp: FiniteMDP, horizon: int | None = None, *, starts: int = 8
     """
     uniform, generator = uniform_policy(mdp), np.random.default_rng(0)
     if uniform.size > _MAX_SEARCHED:
-        raise Unanswerable(f"The search takes {_MAX_SEARCHED:,} logits at most. Where states differ, use policy_iteration.")
+        raise Unanswerable(
+            f"The search takes {_MAX_SEARCHED:,} logits at most. Where states differ, use policy_iteration."
+        )
     landscape = _Landscape(mdp, uniform, horizon=horizon)
     results = [
         optimize.minimize(

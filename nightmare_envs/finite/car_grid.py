@@ -23,7 +23,9 @@ class MountainCarGridEnv(FiniteMDPEnv):
 
     def __init__(self, positions: int = 73, velocities: int = 57, **options: Any) -> None:
         car = MountainCarEnv()
-        sizes = np.array([whole_number("positions", positions, 10, 1001), whole_number("velocities", velocities, 5, 1001)])
+        sizes = np.array(
+            [whole_number("positions", positions, 10, 1001), whole_number("velocities", velocities, 5, 1001)]
+        )
         spacing = (car.high - car.low) / (sizes - 1)
         self._sizes, self._spacing = sizes, spacing
         rows, columns = np.divmod(np.arange(sizes.prod()), positions)

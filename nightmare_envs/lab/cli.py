@@ -123,7 +123,7 @@ def train(
 
     :param env: An id from `nightmare list`, or any Gymnasium id.
     :param algo: One of reinforce, npg, trpo, enac, ppo and a2c.
-    :param preset: Named settings on top of the world's: for Tetris, best or frugal.
+    :param preset: Named settings on top of the world's: on the small Tetris, frugal, best or tall.
     """
     from nightmare_envs.lab.runner import progress_bar, reproducibly
     from nightmare_envs.lab.store import Record, output_folder
@@ -165,7 +165,10 @@ def evaluate(
     from nightmare_envs.evaluation import evaluate
     from nightmare_envs.lab.subjects import opened
 
-    with opened(env, policy, assignments(env_options), greedy, seed) as (made, subject), app.error_console.status("Playing"):
+    with (
+        opened(env, policy, assignments(env_options), greedy, seed) as (made, subject),
+        app.error_console.status("Playing"),
+    ):
         result = evaluate(made, subject, episodes, seed=seed, greedy=greedy, max_steps=max_steps)
     print(result)
 

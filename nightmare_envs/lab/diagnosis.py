@@ -70,7 +70,11 @@ def diagnose(
     shared = {"algorithm": name, "options": options or {}, "policy": policy, "steps": whole_number("steps", steps, 1)}
     shared["source"] = _source_digest(resolve_name(name))
     counted = range(whole_number("seeds", seeds, 1))
-    tasks = [Task.of(f"{probe}-seed{seed}", examine, probe=probe, seed=seed, **shared) for probe in chosen for seed in counted]
+    tasks = [
+        Task.of(f"{probe}-seed{seed}", examine, probe=probe, seed=seed, **shared)
+        for probe in chosen
+        for seed in counted
+    ]
     job = {"command": "diagnose", "probes": chosen, "seeds": seeds, **shared}
     with output_folder(out, f"diagnose-{name}", job, overwrite) as folder:
         outcomes = Runner(jobs, scheduler).run(tasks, folder)
@@ -86,13 +90,17 @@ def diagnose(
     return Scorecard(scores, table, page)
 
 
-def examine(probe: str, seed: int, algorithm: str, options: dict[str, Any], policy: str, steps: int, **_: Any) -> dict[str, Any]:
+def examine(
+    probe: str, seed: int, algorithm: str, options: dict[str, Any], policy: str, steps: int, **_: Any
+) -> dict[str, Any]:
     test = PROBES[probe]
     mdp = test.mdp()
     env: gym.Env = FiniteMDPEnv(mdp)
     seen = test.features() if test.features else np.arange(mdp.n_observations)
     if test.features:
-        env = gym.wrappers.TransformObservation(env, lambda state: seen[state].copy(), gym.spaces.Box(-1, 1, seen.shape[1:]))
+        env = gym.wrappers.TransformObservation(
+            env, lambda state: seen[state].copy(), gym.spaces.Box(-1, 1, seen.shape[1:])
+        )
     if test.limit:
         env = gym.wrappers.TimeLimit(env, test.limit)
     model = resolve_name(algorithm)(policy, env, gamma=GAMMA, seed=spread_seed(seed)[0], **decoded(options))
@@ -103,13 +111,17 @@ def examine(probe: str, seed: int, algorithm: str, options: dict[str, Any], poli
 
 def _table(model: Any, seen: np.ndarray, n_actions: int, deterministic: bool) -> np.ndarray:
     """From `predict` alone. One observation at a time would be slow, but DQN explores for a whole batch at once."""
-    actions = np.array([model.predict(seen, deterministic=deterministic)[0] for _ in range(1 if deterministic else _DRAWS)])
+    actions = np.array(
+        [model.predict(seen, deterministic=deterministic)[0] for _ in range(1 if deterministic else _DRAWS)]
+    )
     return np.eye(n_actions)[actions.reshape(len(actions), -1).astype(int)].mean(axis=0)
 
 
 def _score(probe: Probe, table: np.ndarray) -> float:
     mdp = probe.mdp()
-    best = exact.best_reactive(mdp, starts=1) if mdp.n_observations < mdp.n_states else exact.policy_iteration(mdp).policy
+    best = (
+        exact.best_reactive(mdp, starts=1) if mdp.n_observations < mdp.n_states else exact.policy_iteration(mdp).policy
+    )
     floor = exact.uniform_policy(mdp) if probe.lure is None else np.eye(mdp.n_actions)[[probe.lure] * len(table)]
     low, value, high = (exact.expected_return(mdp, policy) for policy in (floor, table, best))
     return round(float(np.clip((value - low) / (high - low), 0, 1)), 3)
@@ -121,6 +133,12 @@ def _row(name: str, score: Interval) -> list[str]:
 
 def _source_digest(algorithm: Any) -> str:
     """Of the modules beside each class that it is made of, so that a mended algorithm is not given its old scores."""
-    classes = [base for base in getattr(algorithm, "__mro__", [algorithm]) if base.__module__ not in ("builtins", "abc", "typing")]
+    classes = [
+        base
+        for base in getattr(algorithm, "__mro__", [algorithm])
+        if base.__module__ not in ("builtins", "abc", "typing")
+    ]
     folders = {Path(inspect.getfile(base)).parent for base in classes}
-    return hashlib.sha256(b"".join(path.read_bytes() for folder in sorted(folders) for path in sorted(folder.glob("*.py")))).hexdigest()[:12]
+    return hashlib.sha256(
+        b"".join(path.read_bytes() for folder in sorted(folders) for path in sorted(folder.glob("*.py")))
+    ).hexdigest()[:12]

@@ -45,7 +45,9 @@ class Group(list[Record]):
     """The runs of one condition. `group["name"]` has that result for each of them."""
 
     def __getitem__(self, name: Any) -> Any:
-        return np.array([record.result[name] for record in self]) if isinstance(name, str) else super().__getitem__(name)
+        return (
+            np.array([record.result[name] for record in self]) if isinstance(name, str) else super().__getitem__(name)
+        )
 
     def films(self) -> list[bytes]:
         return [record.files["video.mp4"] for record in self if "video.mp4" in record.files]

@@ -20,7 +20,9 @@ def world(name: str, **options: Any) -> Any:
 def trainings(name: str, algo: str, seeds: range, film: bool = False, points: int = 12, **given: Any) -> list[Task]:
     """Runs on the world's presets. With `film`, the first also gives a video."""
     run = preset_run(f"Nightmare{name}-v0", algo, **given)
-    return [training_task(replace(run, seed=seed), f"{name}-", video=film and not seed, points=points) for seed in seeds]
+    return [
+        training_task(replace(run, seed=seed), f"{name}-", video=film and not seed, points=points) for seed in seeds
+    ]
 
 
 def draw_curves(axis: Any, groups: dict[str, Group], y: str = "Return", x: str = "samples", **style: Any) -> None:

@@ -73,14 +73,18 @@ def preset_run(env: str, algo: str, preset: str | None = None, **given: Any) -> 
     for layer in [*layers, given]:
         settings = _merged(settings, {name: value for name, value in layer.items() if value is not None})
     # A world that the user has chosen is also the one to train in.
-    training = {k: v for k, v in settings.pop("training_options", {}).items() if k not in (given.get("env_options") or ())}
+    training = {
+        k: v for k, v in settings.pop("training_options", {}).items() if k not in (given.get("env_options") or ())
+    }
     return Run(env, algo, **settings, training_options=training)
 
 
 def _merged(below: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:
     if any(name in above for name in _BATCH_SIZES):  # one way of sizing a batch replaces the other
         below = {name: value for name, value in below.items() if name not in _BATCH_SIZES}
-    nested = {k: _merged(below[k], v) for k, v in above.items() if isinstance(v, dict) and isinstance(below.get(k), dict)}
+    nested = {
+        k: _merged(below[k], v) for k, v in above.items() if isinstance(v, dict) and isinstance(below.get(k), dict)
+    }
     return below | above | nested
 
 

@@ -19,7 +19,12 @@ _QUICK = " This is a quick run, with too few seeds and samples for some claims."
 
 
 def reproduce(
-    names: Sequence[str], quick: bool, seeds: int | None, runner: Runner, out: Path | None = None, overwrite: bool = False
+    names: Sequence[str],
+    quick: bool,
+    seeds: int | None,
+    runner: Runner,
+    out: Path | None = None,
+    overwrite: bool = False,
 ) -> tuple[Path, Table]:
     """Returns the report and a table of the verdicts."""
     chosen = list(dict.fromkeys(one_of("experiment", name, NAMES) for name in names)) or list(NAMES)
@@ -52,7 +57,12 @@ def _load(name: str) -> Experiment:
 def _section(experiment: Experiment, groups: dict[str, Group], command: str) -> Section:
     findings = experiment.read(groups)
     rows = [
-        [check.statement, str(check.measured), check.reference, "" if check.holds is None else "yes" if check.holds else "no"]
+        [
+            check.statement,
+            str(check.measured),
+            check.reference,
+            "" if check.holds is None else "yes" if check.holds else "no",
+        ]
         for check in findings.checks
     ]
     tested = [check for check in findings.checks if check.holds is not None]
@@ -61,4 +71,6 @@ def _section(experiment: Experiment, groups: dict[str, Group], command: str) -> 
     if wrong:
         verdict = f"{'Partly' if len(wrong) < len(tested) else 'Not'} reproduced. Not borne out: {'; '.join(wrong)}."
     tables = [*findings.tables, Table(["Statement", "Measured", "Exact or published", "Holds"], rows)]
-    return Section(experiment.title, [experiment.method], findings.media, tables, experiment.claim, verdict, not wrong, command)
+    return Section(
+        experiment.title, [experiment.method], findings.media, tables, experiment.claim, verdict, not wrong, command
+    )

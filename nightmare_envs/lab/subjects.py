@@ -21,7 +21,9 @@ def opened(
         from nightmare_envs.lab.models import load_policy, own_chance, quick_form
 
         model, record = load_policy(path), path.with_name("run.json")
-        env = gym.make(known_id(env_id), **(read_json(record)["settings"]["env_options"] if record.exists() else {}) | options)
+        env = gym.make(
+            known_id(env_id), **(read_json(record)["settings"]["env_options"] if record.exists() else {}) | options
+        )
         with own_chance(seed):
             yield env, quick_form(model, env, greedy)
     elif path.suffix == ".json":

@@ -123,7 +123,11 @@ class ChainView(LineView):
 
 
 class CorridorView(LineView):
-    title, keys, keys_help = "Short corridor: the three states look alike", ("left", "right"), "left, right: try to move"
+    title, keys, keys_help = (
+        "Short corridor: the three states look alike",
+        ("left", "right"),
+        "left, right: try to move",
+    )
     margin = 110
 
     def label(self, state: int) -> str:

@@ -72,7 +72,9 @@ class RingView(GridView):
     title, keys, keys_help = "Ring of fire", ("up", "right", "down", "left"), "arrows: move"
 
     def floor(self) -> np.ndarray:
-        return np.where(self.world.cells.reshape(-1, 1) == "#", paint.mix(paint.LINE, paint.FAINT, 0.4), super().floor())
+        return np.where(
+            self.world.cells.reshape(-1, 1) == "#", paint.mix(paint.LINE, paint.FAINT, 0.4), super().floor()
+        )
 
     def draw_things(self, surface: Surface) -> None:
         self._fires = self._where("F").tolist()

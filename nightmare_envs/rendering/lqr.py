@@ -34,7 +34,9 @@ class LQRView(View):
         for tick in range(-2, 3):
             paint.write(surface, str(tick), (self._in_bowl(tick)[0], 266), 12, paint.FAINT, align=0.5)
         if self.overlay.value is not None:
-            self.strip.fill(surface, paint.heat(self.overlay.values(self.world, self.strip.lattice(140, 1)[:, :1])), 140)
+            self.strip.fill(
+                surface, paint.heat(self.overlay.values(self.world, self.strip.lattice(140, 1)[:, :1])), 140
+            )
         if self.overlay.restart:
             starts = self.overlay.starts(self.world, 200)[:, 0]
             self.strip.scatter(surface, np.column_stack([starts, np.linspace(0, 1, len(starts))]))

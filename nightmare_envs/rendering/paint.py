@@ -135,4 +135,6 @@ def _flame(size: int, phase: int) -> Surface:
 
 def flames(surface: Surface, centres: Sequence[Point], size: int, time: int) -> None:
     """Each flickers out of step with its neighbours."""
-    surface.fblits([(_flame(size, (time + 7 * i) % 6), (x - size / 2, y - size / 2)) for i, (x, y) in enumerate(centres)])
+    surface.fblits(
+        [(_flame(size, (time + 7 * i) % 6), (x - size / 2, y - size / 2)) for i, (x, y) in enumerate(centres)]
+    )

@@ -16,17 +16,17 @@ _WOOD = (226, 178, 110)
 
 
 class TeeBallView(View):
-    size, keys_help, turn_based = (800, 340), "hold left or right: shoulder    hold up or down: elbow", False
+    size, keys_help, turn_based = (960, 340), "hold left or right: shoulder    hold up or down: elbow", False
 
     def __init__(self, world: Any) -> None:
         super().__init__(world)
-        self.field = Field(Rect(0, 0, 800, 300), (-1.4, arm.GROUND), (7.49, arm.GROUND + 3.33))
+        self.field = Field(Rect(0, 0, 960, 300), (-1.3, arm.GROUND), (10.7, arm.GROUND + 3.75))
 
     def draw_backdrop(self, surface: Surface) -> None:
         self.draw_title(surface, "Tee ball")
-        surface.fill((24, 52, 56), (0, 300, 800, 40))
-        surface.fill((70, 150, 120), (0, 300, 800, 2))
-        for metres in range(1, 7):
+        surface.fill((24, 52, 56), (0, 300, 960, 40))
+        surface.fill((70, 150, 120), (0, 300, 960, 2))
+        for metres in range(1, 11):
             x = self.field.to_screen((arm.BALL[0] + metres, 0))[0]
             surface.fill(paint.FAINT, (x, 300, 1, 7))
             paint.write(surface, f"{metres} m", (x, 319), 12, paint.FAINT, align=0.5)
@@ -50,7 +50,7 @@ class TeeBallView(View):
         paint.coin(surface, flight[-1], 5)
         if scene.terminated and flown == 1:
             verdict = f"missed by {100 * state[arm.GAP]:.0f} cm" if state[arm.GAP] else f"{scene.reward:.2f} m"
-            paint.write(surface, verdict, (400, 70), 22, paint.FIRE if state[arm.GAP] else paint.GOLD, 0.5, bold=True)
+            paint.write(surface, verdict, (480, 70), 22, paint.FIRE if state[arm.GAP] else paint.GOLD, 0.5, bold=True)
         self._draw_overlays(surface, scene, (shoulder, elbow))
         self.draw_tally(surface, scene)
 
@@ -76,7 +76,9 @@ class TeeBallView(View):
 def _joints(states: np.ndarray) -> np.ndarray:
     """Shoulder, elbow and the bat's tip for each state: shape (states, 3, 2)."""
     angles = states[:, :2].cumsum(axis=1)
-    return np.pad(arm.LINK * np.stack([np.cos(angles), np.sin(angles)], axis=-1).cumsum(axis=1), ((0, 0), (1, 0), (0, 0)))
+    return np.pad(
+        arm.LINK * np.stack([np.cos(angles), np.sin(angles)], axis=-1).cumsum(axis=1), ((0, 0), (1, 0), (0, 0))
+    )
 
 
 def _flight(state: np.ndarray, flown: float) -> np.ndarray:

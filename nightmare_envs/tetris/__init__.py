@@ -7,4 +7,15 @@ from nightmare_envs.tetris.games import Games, play
 from nightmare_envs.tetris.pieces import PIECES, placements
 from nightmare_envs.tetris.splitting import Estimate, estimate
 
-__all__ = ["CONTROLLERS", "FEATURE_SETS", "PIECES", "Estimate", "Games", "TetrisEnv", "controller_weights", "estimate", "placements", "play"]
+__all__ = [
+    "CONTROLLERS",
+    "FEATURE_SETS",
+    "PIECES",
+    "Estimate",
+    "Games",
+    "TetrisEnv",
+    "controller_weights",
+    "estimate",
+    "placements",
+    "play",
+]

@@ -71,7 +71,9 @@ def read(groups: dict[str, Group]) -> Findings:
     tabular = -exact.value_iteration(mdp, horizon=SHOWN[-1]).values
     surfaces, axes = figures.panels(*(f"Network, iteration {count}" for count in SHOWN), "True cost-to-go", height=2.7)
     for axis, surface in zip(axes, [*fitted[0], true], strict=True):
-        surfaces.colorbar(axis.imshow(surface.reshape(57, 73), origin="lower", extent=(-1.2, 0.6, -0.07, 0.07), aspect="auto"))
+        surfaces.colorbar(
+            axis.imshow(surface.reshape(57, 73), origin="lower", extent=(-1.2, 0.6, -0.07, 0.07), aspect="auto")
+        )
         axis.set(xlabel="Position", yticks=[], ylabel="Velocity" if axis is axes[0] else "")
 
     features, weights = np.array([[1.0], [2.0]]), [1.0]
@@ -85,16 +87,33 @@ def read(groups: dict[str, Group]) -> Findings:
     figures.finish(pair, "Iteration", "Weight, whose true value is 0", log_y=True)
 
     worst, lowest = bootstrap(np.abs(fitted[:, -1] - true).max(axis=1)), bootstrap(fitted[:, -1].min(axis=1))
-    diverged, ratio, table_error = errors[:, -1] > 10 * errors[:, 0], weights[-1] / weights[-2], np.abs(tabular - true).max()
+    diverged, ratio, table_error = (
+        errors[:, -1] > 10 * errors[:, 0],
+        weights[-1] / weights[-2],
+        np.abs(tabular - true).max(),
+    )
     return Findings(
         [
-            Media("bellman-car.png", figures.png(surfaces), "The fitted cost-to-go of the first seed, and the true one."),
-            Media("bellman-divergence.png", figures.png(growth), "In both, the approximator can represent the true values."),
+            Media(
+                "bellman-car.png", figures.png(surfaces), "The fitted cost-to-go of the first seed, and the true one."
+            ),
+            Media(
+                "bellman-divergence.png",
+                figures.png(growth),
+                "In both, the approximator can represent the true values.",
+            ),
         ],
         [
-            Check("With a table, 201 backups come within one step of the truth", number(table_error), "0", table_error < 1),
+            Check(
+                "With a table, 201 backups come within one step of the truth", number(table_error), "0", table_error < 1
+            ),
             Check("With the network, the largest error stays above 20 steps", worst, "", worst.low > 20),
-            Check("The network's cost-to-go runs off below -100", lowest, "about -300 (Boyan and Moore)", lowest.high < -100),
+            Check(
+                "The network's cost-to-go runs off below -100",
+                lowest,
+                "about -300 (Boyan and Moore)",
+                lowest.high < -100,
+            ),
             Check("Quadratic regression diverges on the grid", count_of(diverged), "diverges", diverged.mean() > 0.5),
             Check("Each fit on the two states multiplies the weight", number(ratio), "1.08", np.isclose(ratio, 1.08)),
         ],

@@ -23,7 +23,10 @@ ENV, BOARD = "NightmareTetrisSmall-v0", {"height": 6, "features": "dellacherie"}
 UNITS = {"as they are": [1.0] * 6, "rescaled": [32, 1 / 32, 1, 1 / 32, 1 / 32, 32]}
 _EPISODES = {"n_episodes": 32, "baseline": "mean", "gamma": 0.95}
 LEARNERS: dict[str, tuple[Any, dict[str, Any]]] = {
-    "Plain gradient": (REINFORCE, {**_EPISODES, "learning_rate": 0.03, "policy_kwargs": {"optimizer_class": torch.optim.SGD}}),
+    "Plain gradient": (
+        REINFORCE,
+        {**_EPISODES, "learning_rate": 0.03, "policy_kwargs": {"optimizer_class": torch.optim.SGD}},
+    ),
     "NPG over states": (NPG, {**_EPISODES, "cg_damping": 0, "target_kl": 0.05}),
     "NPG over paths": (NPG, {**_EPISODES, "cg_damping": 0, "target_kl": 0.05, "fisher": "paths"}),
     "PPO": (PPO, {"n_steps": 64, "batch_size": 1024, "n_epochs": 4, "learning_rate": 0.03, "gamma": 0.95}),
@@ -45,7 +48,9 @@ class Rescaled(VecEnvWrapper):
 
 def learn_in_units(seed: int, learner: str, units: list[float], steps: int) -> dict[str, Any]:
     (algorithm, options), (own_seed, scoring_seed, _) = LEARNERS[learner], spread_seed(seed)
-    model = algorithm(ActionFeaturePolicy, Rescaled(make_batched_env(ENV, 32, **BOARD), units), seed=own_seed, device="cpu", **options)
+    model = algorithm(
+        ActionFeaturePolicy, Rescaled(make_batched_env(ENV, 32, **BOARD), units), seed=own_seed, device="cpu", **options
+    )
     env: Any = gym.make(ENV, **BOARD)
 
     def lines() -> float:
@@ -79,11 +84,19 @@ def read(groups: dict[str, Group]) -> Findings:
         change = bootstrap(rescaled - plain)
         if learner.startswith("NPG"):
             small = abs(change.mean) < 0.1 * plain.mean()
-            checks.append(Check(f"{learner} changes by under a tenth of its {number(plain.mean())} lines", change, "0", small))
+            checks.append(
+                Check(f"{learner} changes by under a tenth of its {number(plain.mean())} lines", change, "0", small)
+            )
         else:
-            checks.append(Check(f"{learner} changes", change, "", None if learner == "PPO" else not change.low <= 0 <= change.high))
+            checks.append(
+                Check(
+                    f"{learner} changes", change, "", None if learner == "PPO" else not change.low <= 0 <= change.high
+                )
+            )
     caption = "Greedy lines on a board of 6 rows. Where only one curve shows, the two coincide."
-    return Findings([Media("covariance.png", figures.png(figure), caption)], checks, [Table(["Final lines", *UNITS], rows)])
+    return Findings(
+        [Media("covariance.png", figures.png(figure), caption)], checks, [Table(["Final lines", *UNITS], rows)]
+    )
 
 
 EXPERIMENT = Experiment(

@@ -82,14 +82,43 @@ def read(groups: dict[str, Group]) -> Findings:
     sampled, expected = bootstrap(groups["walk"]["steps"][:, -1]), formula[walked[-1] - 4]
     rows = [[learner, *(str(bootstrap(last[f"{learner} {restart}"])) for restart in RESTARTS)] for learner in LEARNERS]
     return Findings(
-        [Media("exploration.png", figures.png(figure), "Runs stop at the dashed line, so points on it are lower bounds.")],
         [
-            Check("The solved first-passage time is the formula's, at 20 states", number(solved[-1]), "3,145,665", np.allclose(solved, formula)),
-            Check(f"Sampled walks agree within 15%, at {walked[-1]} states", sampled, number(expected), abs(sampled.mean / expected - 1) < 0.15),
-            Check(f"From the start, 4 runs in 5 fail on {sizes[-1]} states", f"{stuck.sum()} of {stuck.size}", "", stuck.mean() >= 0.8),
-            Check("With exploring starts, 4 runs in 5 succeed", f"{freed.sum()} of {freed.size}", "", freed.mean() >= 0.8),
+            Media(
+                "exploration.png",
+                figures.png(figure),
+                "Runs stop at the dashed line, so points on it are lower bounds.",
+            )
         ],
-        [Table([f"Samples to learn {sizes[-1]} states", "From the start", "Exploring starts"], rows, f"Runs stop at {budget:,}.")],
+        [
+            Check(
+                "The solved first-passage time is the formula's, at 20 states",
+                number(solved[-1]),
+                "3,145,665",
+                np.allclose(solved, formula),
+            ),
+            Check(
+                f"Sampled walks agree within 15%, at {walked[-1]} states",
+                sampled,
+                number(expected),
+                abs(sampled.mean / expected - 1) < 0.15,
+            ),
+            Check(
+                f"From the start, 4 runs in 5 fail on {sizes[-1]} states",
+                f"{stuck.sum()} of {stuck.size}",
+                "",
+                stuck.mean() >= 0.8,
+            ),
+            Check(
+                "With exploring starts, 4 runs in 5 succeed", f"{freed.sum()} of {freed.size}", "", freed.mean() >= 0.8
+            ),
+        ],
+        [
+            Table(
+                [f"Samples to learn {sizes[-1]} states", "From the start", "Exploring starts"],
+                rows,
+                f"Runs stop at {budget:,}.",
+            )
+        ],
     )
 
 

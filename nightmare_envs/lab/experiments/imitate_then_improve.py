@@ -42,7 +42,9 @@ def improve(seed: int, algo: str, shown: bool, episodes: int, video: bool) -> di
 
 def plan(scale: Scale) -> dict[str, Any]:
     return {
-        label: for_seeds(scale.seeds(10), improve, algo=algo, shown=shown, episodes=scale.pick(500, 50), video=label == "EpisodicNAC")
+        label: for_seeds(
+            scale.seeds(10), improve, algo=algo, shown=shown, episodes=scale.pick(500, 50), video=label == "EpisodicNAC"
+        )
         for label, (algo, shown) in LEARNERS.items()
     }
 
@@ -61,7 +63,9 @@ def read(groups: dict[str, Group]) -> Findings:
         [Media("imitate-then-improve.png", figures.png(figure), "Greedy play, from the nominal start."), *films],
         [
             Check("After imitation, under a tenth of swings hit", before, "", before.high < 0.1),
-            Check(f"After {ours['episodes'][:, -1].mean():.0f} episodes, over nine tenths do", after, "", after.low > 0.9),
+            Check(
+                f"After {ours['episodes'][:, -1].mean():.0f} episodes, over nine tenths do", after, "", after.low > 0.9
+            ),
             *(Check(f"Final return of {label}", bootstrap(group["returns"][:, -1])) for label, group in groups.items()),
         ],
     )

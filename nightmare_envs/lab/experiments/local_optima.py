@@ -57,23 +57,43 @@ def read(groups: dict[str, Group]) -> Findings:
         [
             restart,
             number(world("RingOfFire", restart=restart).mismatch_coefficient),
-            *(f"{count_of(values[f'{learner} {restart}'] < 2)}; {bootstrap(values[f'{learner} {restart}'])}" for learner in LEARNERS),
+            *(
+                f"{count_of(values[f'{learner} {restart}'] < 2)}; {bootstrap(values[f'{learner} {restart}'])}"
+                for learner in LEARNERS
+            ),
         ]
         for restart in RESTARTS
     ]
     trapped, checks = values["REINFORCE nominal"] < 2, []
-    checks.append(Check("From the nominal start, REINFORCE settles on the coin in 4 of 5", count_of(trapped), "76 of 80", trapped.mean() >= 0.8))
+    checks.append(
+        Check(
+            "From the nominal start, REINFORCE settles on the coin in 4 of 5",
+            count_of(trapped),
+            "76 of 80",
+            trapped.mean() >= 0.8,
+        )
+    )
     for restart in RESTARTS[1:]:
         passed = values[f"REINFORCE {restart}"] > 0.85 * best
-        checks.append(Check(f"With {restart} restarts it passes 0.85 V* in 9 of 10", count_of(passed), "all", passed.mean() >= 0.9))
+        checks.append(
+            Check(
+                f"With {restart} restarts it passes 0.85 V* in 9 of 10", count_of(passed), "all", passed.mean() >= 0.9
+            )
+        )
     films = [
         Media(f"local-optima-{restart}.mp4", film, f"REINFORCE after {restart} restarts, with its policy.")
         for restart in RESTARTS
         for film in groups[f"REINFORCE {restart}"].films()
     ]
-    caption = "Above: the restart distribution as rings, and an episode of REINFORCE's median seed. Below: all learners."
+    caption = (
+        "Above: the restart distribution as rings, and an episode of REINFORCE's median seed. Below: all learners."
+    )
     head = ["Restarts", "Mismatch", *(f"{learner}: trapped; value" for learner in LEARNERS)]
-    return Findings([Media("local-optima.png", figures.png(figure), caption), *films], checks, [Table(head, rows, f"V* is {best:.4f}.")])
+    return Findings(
+        [Media("local-optima.png", figures.png(figure), caption), *films],
+        checks,
+        [Table(head, rows, f"V* is {best:.4f}.")],
+    )
 
 
 EXPERIMENT = Experiment(

@@ -26,7 +26,9 @@ def score_without(seed: int, dropped: str, games: int) -> dict[str, Any]:
 
 
 def learn_weights(seed: int, steps: int) -> dict[str, Any]:
-    model = build_model(preset_run("NightmareTetrisSmall-v0", "reinforce", seed=seed, env_options={"features": "dellacherie"}))
+    model = build_model(
+        preset_run("NightmareTetrisSmall-v0", "reinforce", seed=seed, env_options={"features": "dellacherie"})
+    )
     path = Checkpoints(np.linspace(0, steps, 21), lambda: model.policy.weights)
     model.learn(steps, path)
     return {"weights": path.measured, "samples": path.samples}
@@ -48,8 +50,18 @@ def _draw_features() -> Media:
     wells = ~after & walled[:, :-2] & walled[:, 2:]
     for row in range(1, len(wells)):
         wells[row] |= wells[row - 1] & ~after[row]
-    marked = [placed, placed & (before | placed).all(axis=1)[:, None], None, None, after.cumsum(axis=0) * ~after > 0, wells]
-    titles = (f"{name.replace('_', ' ')}: {value:g}, weight {WEIGHTS[name]:+g}" for name, value in zip(WEIGHTS, values, strict=False))
+    marked = [
+        placed,
+        placed & (before | placed).all(axis=1)[:, None],
+        None,
+        None,
+        after.cumsum(axis=0) * ~after > 0,
+        wells,
+    ]
+    titles = (
+        f"{name.replace('_', ' ')}: {value:g}, weight {WEIGHTS[name]:+g}"
+        for name, value in zip(WEIGHTS, values, strict=False)
+    )
     figure, axes = figures.panels(*titles, height=2.3, columns=3)
     for place, (axis, cells) in enumerate(zip(axes, marked, strict=True)):
         axis.pcolormesh(before | placed if place < 2 else after, cmap="Greys", vmin=-0.2, vmax=2.4, edgecolors="white")
@@ -61,7 +73,9 @@ def _draw_features() -> Media:
     axes[2].vlines(x, y + 0.1, y + 0.9, color=figures.COLOURS[1], linewidth=3)
     y, x = np.nonzero(np.diff(after, axis=0, prepend=False, append=True))
     axes[3].hlines(y, x + 0.1, x + 0.9, color=figures.COLOURS[1], linewidth=3)
-    caption = "One placement of an L. The first two features describe the move, the rest the board after its line clears."
+    caption = (
+        "One placement of an L. The first two features describe the move, the rest the board after its line clears."
+    )
     return Media("magic-formula-features.png", figures.png(figure), caption)
 
 
@@ -78,9 +92,17 @@ def read(groups: dict[str, Group]) -> Findings:
     figures.finish(paths, "Samples", "Weight")
     holes = bootstrap(learning["weights"][:, -1, list(WEIGHTS).index("holes")])
     return Findings(
-        [_draw_features(), Media("magic-formula.png", figures.png(figure), "What each feature is worth, and what is learned.")],
         [
-            Check("The formula's greedy score is the measured one", whole, "2,410 +- 70", whole.low < 2480 and whole.high > 2340),
+            _draw_features(),
+            Media("magic-formula.png", figures.png(figure), "What each feature is worth, and what is learned."),
+        ],
+        [
+            Check(
+                "The formula's greedy score is the measured one",
+                whole,
+                "2,410 +- 70",
+                whole.low < 2480 and whole.high > 2340,
+            ),
             *(Check(f"Without {name} it falls", scores[name], "", scores[name].high < whole.low) for name in WEIGHTS),
             Check("REINFORCE pushes the weight on holes below zero", holes, "-4 by hand", holes.high < 0),
         ],

@@ -13,7 +13,11 @@ from nightmare_envs.lab.lessons import draw_curves, trainings, world
 from nightmare_envs.lab.page import Media
 from nightmare_envs.lab.runner import Task
 
-FLOWS = {"plain": ({}, 2.68e6), "natural": ({"natural": True}, 2.10), "damped": ({"natural": True, "damping": 1e-3}, 2.24)}
+FLOWS = {
+    "plain": ({}, 2.68e6),
+    "natural": ({"natural": True}, 2.10),
+    "damped": ({"natural": True, "damping": 1e-3}, 2.24),
+}
 
 
 def _policy(staying: Any) -> exact.Softmax:
@@ -52,13 +56,26 @@ def plan(scale: Scale) -> dict[str, Any]:
 def read(groups: dict[str, Group]) -> Findings:
     field, paths = groups["survey"][0].result, {name: groups[name][0].result for name in FLOWS}
     learners = {label: group for label, group in groups.items() if label not in (*FLOWS, "survey")}
-    figure, (*maps, timing, sampled) = figures.panels("Plain gradient", "Natural gradient", "Exact flows", "Sampled", columns=2)
+    figure, (*maps, timing, sampled) = figures.panels(
+        "Plain gradient", "Natural gradient", "Exact flows", "Sampled", columns=2
+    )
     x, y = np.meshgrid(field["axis"], field["axis"])
     for axis, name in zip(maps, FLOWS, strict=False):
-        figure.colorbar(axis.contourf(x, y, np.reshape(field["rewards"], x.shape), 12, alpha=0.6), label="Average reward")
+        figure.colorbar(
+            axis.contourf(x, y, np.reshape(field["rewards"], x.shape), 12, alpha=0.6), label="Average reward"
+        )
         change = np.reshape(field[name], (*x.shape, 2)) * np.dstack([x * (1 - x), y * (1 - y)])
-        axis.quiver(x, y, *np.moveaxis(change / np.linalg.norm(change, axis=2, keepdims=True), 2, 0), angles="xy", alpha=0.6)
-        axis.plot(*np.transpose(paths[name]["staying"]), color=figures.COLOURS[1], linewidth=2.5, marker="o", markevery=[0], clip_on=False)
+        axis.quiver(
+            x, y, *np.moveaxis(change / np.linalg.norm(change, axis=2, keepdims=True), 2, 0), angles="xy", alpha=0.6
+        )
+        axis.plot(
+            *np.transpose(paths[name]["staying"]),
+            color=figures.COLOURS[1],
+            linewidth=2.5,
+            marker="o",
+            markevery=[0],
+            clip_on=False,
+        )
         axis.set(xlabel="Chance of staying in the first state", ylabel="In the second", xlim=(0, 1), ylim=(0, 1))
     for name, path in paths.items():
         timing.plot(path["times"][1:], path["rewards"][1:], label=name)
@@ -73,7 +90,12 @@ def read(groups: dict[str, Group]) -> Findings:
         [
             Check("The first policy's average reward", f"{first:.4f}", "0.6909", abs(first - 0.6909) < 1e-4),
             *(
-                Check(f"The {name} flow reaches 1.5 at the known time", number(ends[name]), number(time), abs(ends[name] / time - 1) < 0.01)
+                Check(
+                    f"The {name} flow reaches 1.5 at the known time",
+                    number(ends[name]),
+                    number(time),
+                    abs(ends[name] / time - 1) < 0.01,
+                )
                 for name, (_, time) in FLOWS.items()
             ),
             *(Check(label, score, "398 at best") for label, score in scores.items() if label != "NPG"),

@@ -30,7 +30,13 @@ def read(groups: dict[str, Group]) -> Findings:
     figure, (value, policy, curves) = figures.panels("Optimal value", "The simple policy", "A linear policy learns")
     shown = {"origin": "lower", "extent": (-1.2, 0.6, -0.07, 0.07), "aspect": "auto"}
     figure.colorbar(value.imshow(values.reshape(57, 73), **shown))
-    policy.imshow(world("MountainCar").controller("expert")(grid.coordinates).reshape(57, 73), cmap="PRGn", vmin=-2, vmax=4, **shown)
+    policy.imshow(
+        world("MountainCar").controller("expert")(grid.coordinates).reshape(57, 73),
+        cmap="PRGn",
+        vmin=-2,
+        vmax=4,
+        **shown,
+    )
     for y, text in ((0.035, "push right"), (-0.035, "push left")):
         policy.text(-0.3, y, text, ha="center")
     value.set(xlabel="Position", ylabel="Velocity")
@@ -41,11 +47,24 @@ def read(groups: dict[str, Group]) -> Findings:
     learned = bootstrap(groups["NPG"]["score"])
     films = [Media("simple-policy.mp4", film, "NPG's linear policy.") for film in groups["NPG"].films()]
     return Findings(
-        [Media("simple-policy.png", figures.png(figure), "The value has a spiral cliff; the policy needs a line."), *films],
+        [
+            Media("simple-policy.png", figures.png(figure), "The value has a spiral cliff; the policy needs a line."),
+            *films,
+        ],
         [
             Check("A plane leaves over half of the value's variance", f"{unexplained:.0%}", "", unexplained > 0.5),
-            Check("The simple policy is within 10% of the grid's optimum", simple, f"-107.5; {number(optimum)}", simple.mean > 1.1 * optimum),
-            Check("NPG's linear policy does better than -130, greedily", learned, "-119.4 pushing with the velocity", learned.low > -130),
+            Check(
+                "The simple policy is within 10% of the grid's optimum",
+                simple,
+                f"-107.5; {number(optimum)}",
+                simple.mean > 1.1 * optimum,
+            ),
+            Check(
+                "NPG's linear policy does better than -130, greedily",
+                learned,
+                "-119.4 pushing with the velocity",
+                learned.low > -130,
+            ),
             Check("PPO's linear policy", bootstrap(groups["PPO"]["score"])),
         ],
     )

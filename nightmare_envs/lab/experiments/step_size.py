@@ -19,7 +19,9 @@ def plan(scale: Scale) -> dict[str, Any]:
     shared = {"seeds": scale.seeds(10), "steps": scale.pick(60_000, 5000), "episodes": 200, "points": 16}
     batch = {"n_steps": 32, "normalize_advantage": False}
     fixed = {
-        f"fixed step {size:g}": trainings("ShortCorridor", "npg", options={**batch, "step_size": size, "target_kl": 1e9}, **shared)
+        f"fixed step {size:g}": trainings(
+            "ShortCorridor", "npg", options={**batch, "step_size": size, "target_kl": 1e9}, **shared
+        )
         for size in STEPS
     }
     return fixed | {
@@ -62,12 +64,27 @@ def read(groups: dict[str, Group]) -> Findings:
         [Media("step-size.png", figures.png(figure), "Left and middle are exact. On the right, NPG has fixed steps.")],
         [
             Check("For a small step, true gain over predicted is 1", number(ratio), "1", abs(ratio - 1) < 0.02),
-            Check("A large step loses what the surrogate says it gains", far, "", line["true"][-1] < 0 < line["predicted"][-1]),
+            Check(
+                "A large step loses what the surrogate says it gains",
+                far,
+                "",
+                line["true"][-1] < 0 < line["predicted"][-1],
+            ),
             *(
-                Check(f"With {label}, runs end below -100", count_of(fell), "they start at -86", fell.mean() >= 0.5 if label == worst else None)
+                Check(
+                    f"With {label}, runs end below -100",
+                    count_of(fell),
+                    "they start at -86",
+                    fell.mean() >= 0.5 if label == worst else None,
+                )
                 for label, fell in collapsed.items()
             ),
-            Check("Within a trust region, every run ends above -15", trusted, "-11.657 at best", groups["TRPO"]["exact_value"].min() > -15),
+            Check(
+                "Within a trust region, every run ends above -15",
+                trusted,
+                "-11.657 at best",
+                groups["TRPO"]["exact_value"].min() > -15,
+            ),
         ],
     )
 

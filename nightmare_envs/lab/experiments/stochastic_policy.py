@@ -22,7 +22,9 @@ def learn_values(seed: int, steps: int) -> dict[str, Any]:
 
 def plan(scale: Scale) -> dict[str, Any]:
     seeds, steps = scale.seeds(10), scale.pick(200_000, 9000)
-    gradients = {name: trainings("ShortCorridor", name.lower(), seeds, steps=steps, episodes=1000, points=8) for name in LEARNERS}
+    gradients = {
+        name: trainings("ShortCorridor", name.lower(), seeds, steps=steps, episodes=1000, points=8) for name in LEARNERS
+    }
     return gradients | {"SARSA": for_seeds(seeds, learn_values, steps=steps // 4)}
 
 
@@ -35,12 +37,29 @@ def read(groups: dict[str, Group]) -> Findings:
     figures.finish(landscape, "Chance of going right", "Exact value")
     figures.level(curves, -11.657, "best")
     draw_curves(curves, {label: groups[label] for label in LEARNERS})
-    found, values = {label: bootstrap(groups[label]["table"][:, 0, 1]) for label in LEARNERS}, bootstrap(groups["SARSA"]["exact_value"])
+    found, values = (
+        {label: bootstrap(groups[label]["table"][:, 0, 1]) for label in LEARNERS},
+        bootstrap(groups["SARSA"]["exact_value"]),
+    )
     return Findings(
-        [Media("stochastic-policy.png", figures.png(figure), "With epsilon 0.1, greedy values can only give 0.05 or 0.95.")],
         [
-            *(Check(f"{label} goes right within 0.03 of the best chance", p, "0.586", abs(p.mean - BEST) < 0.03) for label, p in found.items()),
-            Check("SARSA's epsilon-greedy policy is worth under -40", values, "-44.2 or -82.1; the best is -11.657", values.high < -40),
+            Media(
+                "stochastic-policy.png",
+                figures.png(figure),
+                "With epsilon 0.1, greedy values can only give 0.05 or 0.95.",
+            )
+        ],
+        [
+            *(
+                Check(f"{label} goes right within 0.03 of the best chance", p, "0.586", abs(p.mean - BEST) < 0.03)
+                for label, p in found.items()
+            ),
+            Check(
+                "SARSA's epsilon-greedy policy is worth under -40",
+                values,
+                "-44.2 or -82.1; the best is -11.657",
+                values.high < -40,
+            ),
         ],
     )
 

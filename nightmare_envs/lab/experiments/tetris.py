@@ -49,11 +49,26 @@ def read(groups: dict[str, Group]) -> Findings:
         figures.level(axis, CBMPI, "CBMPI, 80 million samples")
         draw_curves(axis, learners, "Lines on 10 x 10", x, legend=x == "samples")
     rows = [
-        [name, str(bootstrap(groups[name]["small"])), "{:.3g} [{:.3g}, {:.3g}]".format(*np.divide(_tall(groups[name]), 1e6)), *known, ""]
+        [
+            name,
+            str(bootstrap(groups[name]["small"])),
+            "{:.3g} [{:.3g}, {:.3g}]".format(*np.divide(_tall(groups[name]), 1e6)),
+            *known,
+            "",
+        ]
         for name, known in PUBLISHED.items()
     ]
     for label, group in learners.items():
-        rows.append([label, str(bootstrap(group["score"])), "", "", f"{group['samples'].mean():,.0f}", f"{group['seconds'].mean():.0f}"])
+        rows.append(
+            [
+                label,
+                str(bootstrap(group["score"])),
+                "",
+                "",
+                f"{group['samples'].mean():,.0f}",
+                f"{group['seconds'].mean():.0f}",
+            ]
+        )
     head = ["Policy", "10 x 10, played", "10 x 20, millions, estimated", "Published", "Samples", "Seconds"]
     small, tall, learned = bootstrap(groups["best"]["small"]), _tall(groups["best"]), bootstrap(groups["NPG"]["score"])
     return Findings(
@@ -61,9 +76,20 @@ def read(groups: dict[str, Group]) -> Findings:
         [
             Check("On the same features, NPG's mean reaches CBMPI's", learned, "4,200", learned.mean >= CBMPI),
             Check("With 44 features, best doubles the record on 10 x 10", small, "5,379", small.low > 2 * RECORDS[0]),
-            Check("By estimate, it doubles the record on 10 x 20", rows[len(PUBLISHED) - 1][2], "51", tall[1] > 2 * RECORDS[1]),
+            Check(
+                "By estimate, it doubles the record on 10 x 20",
+                rows[len(PUBLISHED) - 1][2],
+                "51",
+                tall[1] > 2 * RECORDS[1],
+            ),
         ],
-        [Table(head, rows, "Mean lines of greedy play. Published figures are from Scherrer et al. 2015, but for Dellacherie's.")],
+        [
+            Table(
+                head,
+                rows,
+                "Mean lines of greedy play. Published figures are from Scherrer et al. 2015, but for Dellacherie's.",
+            )
+        ],
     )
 
 

@@ -34,11 +34,15 @@ def _unrolled(horizon: int, offset: float) -> FiniteMDP:
     return FiniteMDP.from_outcomes(arrivals[:, :, None], 1, rewards, terminal=time == horizon, gamma=1)
 
 
-def _measure(seed: int, batches: int, horizon: int, offset: float, critic_trust: float = 1, **options: Any) -> list[float]:
+def _measure(
+    seed: int, batches: int, horizon: int, offset: float, critic_trust: float = 1, **options: Any
+) -> list[float]:
     """The squared bias and the variance per episode, over the squared length of the true gradient."""
     mdp = _unrolled(horizon, offset)
     envs = BatchedVecEnv(NativeBatch(FiniteMDPEnv(mdp), EPISODES, autoreset_mode="SameStep"))
-    model = REINFORCE("TabularPolicy", envs, gamma=1, n_episodes=EPISODES, seed=spread_seed(seed)[0], device="cpu", **options)
+    model = REINFORCE(
+        "TabularPolicy", envs, gamma=1, n_episodes=EPISODES, seed=spread_seed(seed)[0], device="cpu", **options
+    )
     values = exact.values(mdp, exact.uniform_policy(mdp)).reshape(-1, 2)
     blind = values.mean(axis=1, keepdims=True)
     model.policy.value_net.weight.data[:, 0] = torch.as_tensor(blind + critic_trust * (values - blind)).flatten()
@@ -46,7 +50,10 @@ def _measure(seed: int, batches: int, horizon: int, offset: float, critic_trust:
     samples = np.array([model.estimate_gradient().reshape(-1, 4).sum(axis=0) for _ in range(batches)])
     true = exact.gradient(mdp, exact.uniform_policy(mdp)).reshape(-1, 4).sum(axis=0)
     spread = samples.var(axis=0, ddof=1).sum()
-    return [(np.square(samples.mean(axis=0) - true).sum() - spread / batches) / (true @ true), EPISODES * spread / (true @ true)]
+    return [
+        (np.square(samples.mean(axis=0) - true).sum() - spread / batches) / (true @ true),
+        EPISODES * spread / (true @ true),
+    ]
 
 
 def measure_estimator(seed: int, batches: int, **options: Any) -> dict[str, Any]:
@@ -62,12 +69,16 @@ def measure_gae(seed: int, batches: int) -> dict[str, Any]:
 
 def plan(scale: Scale) -> dict[str, Any]:
     seeds, batches = scale.seeds(8), scale.pick(40, 4)
-    ladder = {name: for_seeds(seeds, measure_estimator, batches=batches, **options) for name, options in ESTIMATORS.items()}
+    ladder = {
+        name: for_seeds(seeds, measure_estimator, batches=batches, **options) for name, options in ESTIMATORS.items()
+    }
     return ladder | {"gae": for_seeds(seeds, measure_gae, batches=2 * batches)}
 
 
 def read(groups: dict[str, Group]) -> Findings:
-    figure, (horizons, offsets, lambdas) = figures.panels("Longer episodes", "A constant added to rewards", "GAE with a poor critic")
+    figure, (horizons, offsets, lambdas) = figures.panels(
+        "Longer episodes", "A constant added to rewards", "GAE with a poor critic"
+    )
     for name in ESTIMATORS:
         figures.band(horizons, HORIZONS, groups[name]["by_horizon"][:, :, 1], name)
         figures.band(offsets, OFFSETS, groups[name]["by_offset"][:, :, 1], name)
@@ -83,16 +94,37 @@ def read(groups: dict[str, Group]) -> Findings:
     spreads = {name: bootstrap(values[:, 1]) for name, values in usual.items()}
     biases = {name: bootstrap(values[:, 0]) for name, values in usual.items()}
     total, to_go, *_, value = spreads.values()
-    growth = {name: bootstrap(np.divide(*groups[name]["by_offset"][:, [-1, 0], 1].T)) for name in ("reward to go", "value baseline")}
+    growth = {
+        name: bootstrap(np.divide(*groups[name]["by_offset"][:, [-1, 0], 1].T))
+        for name in ("reward to go", "value baseline")
+    }
     traded, saved = bootstrap(gae[:, 0, 0]), bootstrap(gae[:, -1, 1] - gae[:, 0, 1])
     return Findings(
         [Media("variance.png", figures.png(figure), "All are relative to the squared length of the true gradient.")],
         [
-            *(Check(f"The {name} has no squared bias to see", bias, "0", bias.low < 0.02) for name, bias in biases.items()),
-            Check("Reward to go has less variance than the total return", f"{to_go} against {total}", "", to_go.high < total.low),
+            *(
+                Check(f"The {name} has no squared bias to see", bias, "0", bias.low < 0.02)
+                for name, bias in biases.items()
+            ),
+            Check(
+                "Reward to go has less variance than the total return",
+                f"{to_go} against {total}",
+                "",
+                to_go.high < total.low,
+            ),
             Check("The value baseline has less again", value, "", value.high < to_go.low),
-            Check("An offset of 100 for 1 multiplies the variance without a baseline", growth["reward to go"], "", growth["reward to go"].low > 100),
-            Check("It leaves the value baseline's alone", growth["value baseline"], "1", abs(growth["value baseline"].mean - 1) < 0.05),
+            Check(
+                "An offset of 100 for 1 multiplies the variance without a baseline",
+                growth["reward to go"],
+                "",
+                growth["reward to go"].low > 100,
+            ),
+            Check(
+                "It leaves the value baseline's alone",
+                growth["value baseline"],
+                "1",
+                abs(growth["value baseline"].mean - 1) < 0.05,
+            ),
             Check("Lambda 0 with a poor critic is biased", traded, "", traded.low > 0),
             Check("It saves variance against lambda 1", saved, "", saved.low > 0),
         ],
