@@ -50,7 +50,7 @@ def tall(games: int = 30) -> None:
 
 
 def best(games: int = 16) -> None:
-    """Games of at most 50 million pieces. Deaths are a Poisson process, so the lines per death have a known interval."""
+    """Games of at most 50 million pieces. Deaths are a Poisson process, which bounds the lines per death."""
     print("best", estimated("best"), flush=True)
     result = tetris.play("best", games, height=20, seed=SEED, max_pieces=50_000_000)
     lines, deaths = result.lines.sum(), int((~result.capped).sum())

@@ -83,7 +83,7 @@ def evaluate(
         envs = NativeBatch(world, min(episodes, _NATIVE_SLOTS), autoreset_mode=AutoresetMode.DISABLED)
     else:
         more = [gym.make(env, **env_kwargs) for _ in seeds[1:_OTHER_SLOTS]] if isinstance(env, str) else []
-        envs = SyncVectorEnv([lambda one=one: one for one in (single, *more)], autoreset_mode=AutoresetMode.DISABLED)  # type: ignore[misc]
+        envs = SyncVectorEnv([lambda one=one: one for one in (single, *more)], autoreset_mode=AutoresetMode.DISABLED)
     played = _play(envs, as_player(policy, single, greedy, seed), seeds, limit, nominal_options(single))
     return Evaluation(*played, greedy=greedy)
 

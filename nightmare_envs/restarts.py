@@ -94,7 +94,7 @@ def from_pool(pool: np.ndarray, dice: Dice) -> np.ndarray:
 def visited_states(world: "World", controller: "Controller", episodes: int = 64, steps: int = 200) -> np.ndarray:
     """Every state in which the controller acts, in fixed episodes from the nominal start."""
     states = world.restarts.choose({"restart": "nominal"})(GeneratorDice(np.random.default_rng(0), episodes))
-    visited = []
+    visited: list[np.ndarray] = []
     while len(states) and len(visited) < steps:
         visited.append(states.copy())
         _, _, terminated = world.advance(states, controller(states))

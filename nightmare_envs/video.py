@@ -49,7 +49,8 @@ def record_video(
         observation, _ = env.reset(seed=seed, options=nominal_options(env) or None)
         for _ in range(max_steps):
             yield env.render()
-            batch = concatenate(env.observation_space, [observation], create_empty_array(env.observation_space))
+            room: Any = create_empty_array(env.observation_space)
+            batch = concatenate(env.observation_space, [observation], room)
             observation, _, terminated, truncated, _ = env.step(player(batch, getattr(world, "states", np.zeros(1)))[0])
             if isinstance(world, World):
                 yield from world.view.lead_in(world.scene)

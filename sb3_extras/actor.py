@@ -63,7 +63,7 @@ class Actor:
         with th.no_grad(), self._seeded_torch(generator):
             self.policy.reset_noise(n_envs)
 
-    def gradient(self, scalar: th.Tensor, **options: bool) -> th.Tensor:
+    def gradient(self, scalar: th.Tensor, **options: Any) -> th.Tensor:
         """The gradient with respect to `parameters`, flat."""
         return _flat(th.autograd.grad(scalar, self.parameters, materialize_grads=True, **options))
 

@@ -39,7 +39,7 @@ class Observations:
             array[place] = (observations if key is None else observations[key])[envs]
 
     def tensor(self, rows: Rows, device: th.device) -> Any:
-        tensors = {
+        tensors: Any = {
             key: th.as_tensor(np.ascontiguousarray(array[rows]), device=device) for key, array in self._arrays.items()
         }
         return tensors.get(None, tensors)

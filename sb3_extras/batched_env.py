@@ -123,7 +123,8 @@ def _unbatch(batched: dict[str, Any], infos: list[dict[str, Any]]) -> None:
         elif key != "final_obs" and f"_{key}" in batched:
             rows = np.flatnonzero(batched[f"_{key}"])
             if isinstance(values, dict):
-                _unbatch(values, inner := [{} for _ in infos])
+                inner: list[dict[str, Any]] = [{} for _ in infos]
+                _unbatch(values, inner)
                 values = inner
             for row in rows:
                 infos[row][key] = values[row]

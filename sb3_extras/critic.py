@@ -74,14 +74,15 @@ class Critic:
 
     @th.no_grad()
     def _solve_linear(self, head: nn.Linear, batch: Batch, inputs: Inputs, goals: th.Tensor) -> None:
-        gram, moment = 0.0, 0.0
+        size = head.in_features + 1
+        gram, moment = goals.new_zeros(size, size, dtype=th.float64), goals.new_zeros(size, dtype=th.float64)
         for rows in batch.chunks():
             latent = self._body(inputs(rows))
             design = nn.functional.pad(latent, (0, 1), value=1.0).double()
             gram += design.T @ design
             moment += design.T @ (goals[rows] - head(latent).flatten()).double()
-        ridge = _PRIOR_SAMPLES * th.as_tensor(gram).diagonal().mean() / len(batch)
-        change = th.linalg.solve(gram + ridge * th.eye(head.in_features + 1, device=goals.device), moment)
+        ridge = _PRIOR_SAMPLES * gram.diagonal().mean() / len(batch)
+        change = th.linalg.solve(gram + ridge * th.eye(size, device=goals.device), moment)
         head.weight += change[:-1].float()
         head.bias += change[-1].float()
 

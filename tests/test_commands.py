@@ -45,7 +45,8 @@ def test_every_world_trains_scores_and_films_on_its_presets(nightmare, env_id):
 
 
 def test_compare_writes_one_page_with_the_same_numbers_on_any_number_of_jobs(nightmare):
-    command = "compare NightmareTetris-v0 --seeds 2 --steps 3000 --n-envs 8 --episodes 2 --with height=6 --with max_episode_steps=10"
+    command = "compare NightmareTetris-v0 --seeds 2 --steps 3000 --n-envs 8 --episodes 2"
+    command += " --with height=6 --with max_episode_steps=10"
     for jobs in (1, 2):
         assert "REINFORCE" in nightmare(f"{command} --jobs {jobs} --out jobs{jobs}")
     one, two = (json.loads(Path(f"jobs{jobs}/results.json").read_text()) for jobs in (1, 2))

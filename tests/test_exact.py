@@ -165,7 +165,7 @@ def test_what_cannot_be_answered_is_refused():
     for message, question in questions.items():
         with pytest.raises(exact.Unanswerable, match=message):
             question()
-    with pytest.raises(ValueError, match="Row 0 .* Softmax"):
+    with pytest.raises(ValueError, match=r"Row 0 .* Softmax"):
         exact.values(short, np.zeros((5, 3)))
 
 

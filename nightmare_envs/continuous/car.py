@@ -125,7 +125,7 @@ def _step_continuous(
         slope = GRAVITY * math.cos(np.float64(single(3 * x)) if is_single else 3 * x)
         push = math.copysign(0.0015, action) - slope
         if abs(action) <= 1:
-            push = single(action) * single(0.0015) - single(slope)
+            push = np.float64(single(action) * single(0.0015) - single(slope))
         if is_single:
             limits = single(LEFT_WALL), single(RIGHT_WALL), single(MAX_SPEED), single(goal)
             over[i] = _roll(states[i], single(x), single(v) + single(push), limits)

@@ -23,7 +23,8 @@ from nightmare_envs.lab.store import Record, output_folder, to_json, write_file
 
 PASS, _DRAWS = 0.7, 400
 _NOTE = (
-    f"A score of 1 is the best that a policy can do, and 0 is the tempting mistake or the uniform policy. {PASS} passes. "
+    f"A score of 1 is the best that a policy can do, and 0 is the tempting mistake or the uniform policy. "
+    f"{PASS} passes. "
     "It is the exact value of the policy, sampled or greedy, whichever is higher. Faults in the first five probes are "
     "usually bugs, or too few steps. The rest are hard for sound algorithms too."
 )

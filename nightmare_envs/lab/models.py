@@ -52,7 +52,7 @@ def decoded(options: dict[str, Any]) -> dict[str, Any]:
     def decode(name: str, value: Any) -> Any:
         if isinstance(value, dict):
             return decoded(value)
-        kind, *ends = value.split(":") if isinstance(value, str) else [None]
+        kind, *ends = value.split(":") if isinstance(value, str) else [""]
         if kind in _SCHEDULES and len(ends) == 2:
             return _SCHEDULES[kind](*map(float, ends))
         return resolve_name(value) if kind and name.endswith(("_class", "_fn")) else value

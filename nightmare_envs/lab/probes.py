@@ -6,6 +6,7 @@ a probe needs is in its world, since a stranger's first policy cannot be set.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class Probe:
     """What the agent sees in each state, in place of its number."""
 
 
-def _moves(arrivals: list[list[int]], rewards: list[list[float]], **options: object) -> FiniteMDP:
+def _moves(arrivals: list[list[int]], rewards: list[Any], **options: Any) -> FiniteMDP:
     """Sure moves. The state after the last one listed ends the episode."""
     end = len(arrivals)
     table = np.array([*arrivals, [end] * len(arrivals[0])])[:, :, None]
@@ -138,7 +139,7 @@ PROBES = {
     ),
     "stochastic-optimum": Probe(
         "Does it mix its actions where states look alike?",
-        "Greedy values cannot express the best policy here. Use a stochastic policy and Monte Carlo returns, or memory.",
+        "Greedy values cannot express the best policy here. Use a stochastic policy and whole returns, or memory.",
         _corridor,
         lure=0,
         limit=200,

@@ -14,7 +14,8 @@ class TabularLearner:
     epsilon, step_size = 0.1, 0.1
 
     def __init__(self, method: str, env_id: str, seed: int, **options: Any) -> None:
-        self.env: Any = gym.make(env_id, **options)
+        env: Any = gym.make(env_id, **options)
+        self.env = env
         self.method, self.gamma, self.num_timesteps = method, self.env.unwrapped.mdp.gamma, 0
         self.q = [[0.0] * self.env.action_space.n for _ in range(self.env.observation_space.n)]
         env_seed, own_seed = np.random.SeedSequence(seed).generate_state(2).tolist()

@@ -2,6 +2,7 @@
 
 from collections.abc import Set
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ class CarView(View):
             paint.disc(surface, (720 * x, 44 + 200 * y), 1, paint.mix(paint.LINE, paint.FAINT, light))
         road = self._on_road(np.linspace(-1.26, 0.64, 120))
         paint.polygon(surface, [*road.tolist(), (720, 400), (0, 400)], (24, 52, 56))
-        for start, end in zip(road, road[1:], strict=False):
+        for start, end in pairwise(road):
             paint.stroke(surface, start, end, 3, (70, 150, 120))
         foot = self._on_road(self.goal)
         paint.glow(surface, foot - (0, 36), 50, paint.GOLD, 90)

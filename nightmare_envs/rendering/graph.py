@@ -2,6 +2,7 @@
 
 from collections.abc import Set
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pygame
@@ -80,7 +81,7 @@ class GraphView(View):
             curve, flow = self._curve(source, sink), flows[source, sink]
             colour = paint.mix(paint.LINE, paint.INK if overlaid else paint.FAINT, flow)
             width = min(1 + 2.5 * flow, self.radius / 4)
-            for start, end in zip(curve[:-3], curve[1:-2], strict=True):
+            for start, end in pairwise(curve[:-2]):
                 paint.stroke(surface, start, end, width, colour)
             paint.arrow(surface, curve[-4], curve[-1], colour, max(width, 1.5))
 

@@ -16,7 +16,8 @@ def play_by_keyboard(env: gym.Env, seed: int | None = None) -> list[float]:
     if pygame.display.get_driver() in ("dummy", "offscreen"):
         raise ValueError("There is no display to play on. To watch a policy, record a video instead.")
     env.reset(seed=seed)
-    view, returns, over = world.view, [], False
+    view, over = world.view, False
+    returns: list[float] = []
     held: set[str] = set()
     try:
         while True:

@@ -31,7 +31,7 @@ class TeeBallView(View):
             surface.fill(paint.FAINT, (x, 300, 1, 7))
             paint.write(surface, f"{metres} m", (x, 319), 12, paint.FAINT, align=0.5)
         for top, width, colour in (((0, 0), 10, paint.LINE), (arm.BALL, 4, paint.FAINT)):
-            paint.stroke(surface, *self.field.to_screen([top, (top[0], arm.GROUND)]), width, colour)
+            paint.stroke(surface, self.field.to_screen(top), self.field.to_screen((top[0], arm.GROUND)), width, colour)
         if self.overlay.restart:
             self.field.scatter(surface, _joints(self.overlay.starts(self.world, 300))[:, 2])
 

@@ -139,7 +139,7 @@ class TetrisEnv(World):
         begin_games(states, keys)
 
     def playable(self, states: np.ndarray) -> np.ndarray:
-        return self._masks(states).any(axis=1)
+        return np.asarray(self._masks(states).any(axis=1))
 
     def controller(self, name: Any) -> LinearController:
         """`"expert"` (DT-10), `"best"`, a published controller's name, or weights by feature name."""

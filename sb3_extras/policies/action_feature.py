@@ -28,6 +28,8 @@ class ActionFeaturePolicy(SoftmaxPolicy):
     :param initial_weights: Where a linear score starts, one weight for each feature.
     """
 
+    action_net: nn.Linear
+
     def __init__(
         self,
         observation_space: spaces.Space,

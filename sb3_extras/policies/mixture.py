@@ -54,6 +54,8 @@ class GaussianMixturePolicy(ActorCriticPolicy):
     :param n_components: How many Gaussians.
     """
 
+    action_net: nn.Linear
+
     def __init__(
         self,
         observation_space: spaces.Space,

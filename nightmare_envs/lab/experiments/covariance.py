@@ -18,7 +18,8 @@ from nightmare_envs.lab.page import Media, Table
 from nightmare_envs.lab.training import Checkpoints
 from sb3_extras import NPG, REINFORCE, ActionFeaturePolicy, make_batched_env
 
-ENV, BOARD = "NightmareTetrisSmall-v0", {"height": 6, "features": "dellacherie"}
+ENV = "NightmareTetrisSmall-v0"
+BOARD: dict[str, Any] = {"height": 6, "features": "dellacherie"}
 # Powers of two, so that rescaling adds no rounding of its own.
 UNITS = {"as they are": [1.0] * 6, "rescaled": [32, 1 / 32, 1, 1 / 32, 1 / 32, 32]}
 _EPISODES = {"n_episodes": 32, "baseline": "mean", "gamma": 0.95}
@@ -36,7 +37,7 @@ LEARNERS: dict[str, tuple[Any, dict[str, Any]]] = {
 class Rescaled(VecEnvWrapper):
     def __init__(self, venv: VecEnv, units: list[float]) -> None:
         super().__init__(venv)
-        self.factors = np.tile([*units, 1], 34).astype(np.float32)
+        self.factors: Any = np.tile([*units, 1], 34).astype(np.float32)
 
     def reset(self) -> Any:
         return self.venv.reset() * self.factors

@@ -37,7 +37,7 @@ def samples_to_learn(seed: int, learner: str, restart: str, sizes: list[int], bu
 def _make(learner: str, seed: int, options: dict[str, Any]) -> Any:
     if learner in METHODS:
         return TabularLearner(learner, ENV, seed, **options)
-    given = {"seed": seed, "n_envs": 16, "env_options": options, "options": _SMALL_BATCHES[learner]}
+    given: dict[str, Any] = {"seed": seed, "n_envs": 16, "env_options": options, "options": _SMALL_BATCHES[learner]}
     return build_model(preset_run(ENV, learner.lower(), **given))
 
 
@@ -124,7 +124,8 @@ def read(groups: dict[str, Group]) -> Findings:
 
 EXPERIMENT = Experiment(
     "Exploration",
-    "Random exploration needs exponentially many samples on the chain, whatever the learner; exploring starts cure that.",
+    "Random exploration needs exponentially many samples on the chain, whatever the learner; "
+    "exploring starts cure that.",
     "Until the goal is first reached, every gradient and every value is zero. The actions are shuffled in each state, "
     "so no habit helps. A learner is done when its policy's exact chance of reaching the goal from the start is 0.9. "
     "The three value-based learners are tabular and epsilon-greedy, with ties broken at random.",

@@ -73,7 +73,8 @@ def read(groups: dict[str, Group]) -> Findings:
 
 EXPERIMENT = Experiment(
     "Imitate, then improve",
-    "A policy copied from a rough demonstration misses the ball; the episodic natural actor-critic mends it in a few hundred episodes.",
+    "A policy copied from a rough demonstration misses the ball; "
+    "the episodic natural actor-critic mends it in a few hundred episodes.",
     "A linear Gaussian policy is fitted to ten swings of a demonstrator whose elbow stays bent. It then learns from "
     "the reward alone, which comes once, at the end of each swing.",
     plan,

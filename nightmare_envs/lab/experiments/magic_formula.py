@@ -111,7 +111,8 @@ def read(groups: dict[str, Group]) -> Findings:
 
 EXPERIMENT = Experiment(
     "Dellacherie's formula",
-    "Six features and six small whole numbers play good Tetris, each feature matters, and a policy gradient finds their signs.",
+    "Six features and six small whole numbers play good Tetris, each feature matters, "
+    "and a policy gradient finds their signs.",
     "The formula plays the placement with the highest weighted sum. REINFORCE learns a softmax over the same sums, "
     "from nothing but the lines that it clears.",
     plan,

@@ -13,7 +13,7 @@ from nightmare_envs.lab.lessons import draw_curves, trainings, world
 from nightmare_envs.lab.page import Media
 from nightmare_envs.lab.runner import Task
 
-FLOWS = {
+FLOWS: dict[str, tuple[dict[str, Any], float]] = {
     "plain": ({}, 2.68e6),
     "natural": ({"natural": True}, 2.10),
     "damped": ({"natural": True, "damping": 1e-3}, 2.24),
@@ -42,7 +42,7 @@ def survey(points: int) -> dict[str, Any]:
 
 
 def plan(scale: Scale) -> dict[str, Any]:
-    shared = {"seeds": scale.seeds(5), "steps": scale.pick(None, 7000)}
+    shared: dict[str, Any] = {"seeds": scale.seeds(5), "steps": scale.pick(None, 7000)}
     plain = {"learning_rate": 0.03, "policy_kwargs": {"optimizer_class": "torch.optim:SGD"}}
     return {name: [Task.of(f"flow-{name}", follow, **options)] for name, (options, _) in FLOWS.items()} | {
         "survey": [Task.of("survey", survey, points=scale.pick(14, 5))],

@@ -13,7 +13,12 @@ from nightmare_envs.lab.page import Media
 
 
 def plan(scale: Scale) -> dict[str, Any]:
-    shared = {"seeds": scale.seeds(5), "policy": "LinearPolicy", "steps": scale.pick(200_000, 8000), "points": 8}
+    shared: dict[str, Any] = {
+        "seeds": scale.seeds(5),
+        "policy": "LinearPolicy",
+        "steps": scale.pick(200_000, 8000),
+        "points": 8,
+    }
     return {
         "NPG": trainings("MountainCar", "npg", film=not scale.quick, options={"cg_damping": 1e-4}, **shared),
         "PPO": trainings("MountainCar", "ppo", options={"learning_rate": 0.03}, **shared),

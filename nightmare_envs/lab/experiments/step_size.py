@@ -16,7 +16,12 @@ STEPS = (0.01, 0.1, 1.0)
 
 
 def plan(scale: Scale) -> dict[str, Any]:
-    shared = {"seeds": scale.seeds(10), "steps": scale.pick(60_000, 5000), "episodes": 200, "points": 16}
+    shared: dict[str, Any] = {
+        "seeds": scale.seeds(10),
+        "steps": scale.pick(60_000, 5000),
+        "episodes": 200,
+        "points": 16,
+    }
     batch = {"n_steps": 32, "normalize_advantage": False}
     fixed = {
         f"fixed step {size:g}": trainings(

@@ -66,7 +66,8 @@ def read(groups: dict[str, Group]) -> Findings:
 
 EXPERIMENT = Experiment(
     "A stochastic optimum",
-    "Where states look alike, a policy gradient finds the best chance, 0.586, which epsilon-greedy values cannot express.",
+    "Where states look alike, a policy gradient finds the best chance, 0.586, "
+    "which epsilon-greedy values cannot express.",
     "The corridor's three states look the same, and the second reverses the moves, so every deterministic policy loops "
     "for ever. The policy gradients start at a chance of 0.05 of going right. SARSA's policy is taken as it stands at "
     "the end; while it learns, its flipping values act as a sort of memory.",

@@ -28,7 +28,7 @@ def measure(seed: int, controller: str, games: int, copies: int) -> dict[str, An
 
 def plan(scale: Scale) -> dict[str, Any]:
     sizes, seeds = {"games": scale.pick(100, 5), "copies": scale.pick(1200, 100)}, scale.seeds(5)
-    shared = {"seeds": seeds, "points": 7, "episodes": scale.pick(300, 5)}
+    shared: dict[str, Any] = {"seeds": seeds, "points": 7, "episodes": scale.pick(300, 5)}
     return {name: for_seeds(scale.seeds(8), measure, controller=name, **sizes) for name in PUBLISHED} | {
         "NPG": trainings("TetrisSmall", "npg", steps=scale.pick(8_000_000, 70_000), **shared),
         "PPO": trainings("TetrisSmall", "ppo", steps=scale.pick(2_000_000, 20_000), **shared),
@@ -87,7 +87,7 @@ def read(groups: dict[str, Group]) -> Findings:
             Table(
                 head,
                 rows,
-                "Mean lines of greedy play. Published figures are from Scherrer et al. 2015, but for Dellacherie's.",
+                "Mean lines of greedy play. Published: Scherrer et al. 2015, but for Dellacherie.",
             )
         ],
     )
@@ -97,7 +97,7 @@ EXPERIMENT = Experiment(
     "Tetris",
     "The natural policy gradient matches the published learners on their features, and beats the records with more.",
     "All of these are reactive: no preview, no search. NPG and PPO learn on 8 rows, where deaths are common. The "
-    "controller best was trained by NPG from zero weights on more features than any published controller uses. Games on "
+    "controller best was trained by NPG from zero, on more features than any published controller uses. Games on "
     "10 x 20 last too long to average, so those scores are estimated by multilevel splitting.",
     plan,
     read,

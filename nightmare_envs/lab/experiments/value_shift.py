@@ -76,7 +76,8 @@ def read(groups: dict[str, Group]) -> Findings:
 
 EXPERIMENT = Experiment(
     "Values where there are no data",
-    "A fitted Q overestimates where it has no data, the greedy policy drifts there, and the error grows backwards in time.",
+    "A fitted Q overestimates where it has no data, the greedy policy drifts there, "
+    "and the error grows backwards in time.",
     "In the two halves, rewards rise towards the middle, and beyond it every step costs 1. Fitted Q iteration gets "
     "slightly noisy moves from the lower half only, and fits a line in the row for each layer and action. Each layer's "
     "targets take a maximum over the next layer's guesses, so they inherit its optimism.",
