@@ -83,8 +83,8 @@ class Critic:
             moment += design.T @ (goals[rows] - head(latent).flatten()).double()
         ridge = _PRIOR_SAMPLES * gram.diagonal().mean() / len(batch)
         change = th.linalg.solve(gram + ridge * th.eye(size, device=goals.device), moment)
-        head.weight += change[:-1].float()
-        head.bias += change[-1].float()
+        head.weight.add_(change[:-1].float())
+        head.bias.add_(change[-1].float())
 
     @staticmethod
     def _solve_table(table: th.Tensor, states: th.Tensor, goals: th.Tensor) -> None:
