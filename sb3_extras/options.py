@@ -10,7 +10,8 @@ from typing import Any
 
 def refuse_unknown(kind: type, names: Iterable[str]) -> None:
     for name in names:
-        known = {option for base in kind.__mro__[:-1] for option in inspect.signature(base).parameters} - {name}
+        ours = [base for base in kind.__mro__ if base.__module__.startswith("sb3_extras")]
+        known = {option for base in ours for option in inspect.signature(base).parameters}
         hint = "".join(f" Did you mean {near!r}?" for near in difflib.get_close_matches(name, known, n=1))
         raise TypeError(f"{kind.__name__} has no option {name!r}.{hint}")
 
