@@ -325,7 +325,7 @@ def _print_table(head: list[str], rows: list[list[str]]) -> None:
 
 def main() -> None:
     try:
-        app()
+        app(sys.argv[1:])
     except Exception as error:
         if os.environ.get("NIGHTMARE_TRACEBACK"):
             raise

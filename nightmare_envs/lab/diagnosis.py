@@ -111,7 +111,7 @@ def examine(
 
 
 def _table(model: Any, seen: np.ndarray, n_actions: int, deterministic: bool) -> np.ndarray:
-    """From `predict` alone. One observation at a time would be slow, but DQN explores for a whole batch at once."""
+    """From `predict` alone, which is all that a stranger's algorithm is sure to have."""
     actions = np.array(
         [model.predict(seen, deterministic=deterministic)[0] for _ in range(1 if deterministic else _DRAWS)]
     )

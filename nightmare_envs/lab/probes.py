@@ -30,11 +30,13 @@ class Probe:
     """What the agent sees in each state, in place of its number."""
 
 
-def _moves(arrivals: list[list[int]], rewards: list[Any], **options: Any) -> FiniteMDP:
-    """Sure moves. The state after the last one listed ends the episode."""
-    end = len(arrivals)
-    table = np.array([*arrivals, [end] * len(arrivals[0])])[:, :, None]
-    return FiniteMDP.from_outcomes(table, 1, [*rewards, [0] * len(rewards[0])], terminal=end, gamma=GAMMA, **options)
+def _moves(arrivals: list[list[int]], rewards: list[Any], idle_step: bool = True, **options: Any) -> FiniteMDP:
+    """Sure moves. After the last state listed, one idle step ends the episode, so that no other probe fails for a
+    fault of reward timing."""
+    extra = 1 + idle_step
+    end = len(arrivals) + extra - 1
+    table = np.array(arrivals + [[end, end]] * extra)[:, :, None]
+    return FiniteMDP.from_outcomes(table, 1, rewards + [[0, 0]] * extra, terminal=end, gamma=GAMMA, **options)
 
 
 def _value(offset: float = 0) -> FiniteMDP:
@@ -58,7 +60,7 @@ def _truncation() -> FiniteMDP:
 
 def _timing() -> FiniteMDP:
     """Action 1 pays at the last step. Rewards that arrive one step late never do."""
-    return _moves([[1, 2], [3, 3], [3, 3]], [[0.4, 0], [0, 0], [1, 1]])
+    return _moves([[1, 2], [3, 3], [3, 3]], [[0.4, 0], [0, 0], [1, 1]], idle_step=False)
 
 
 def _plateau() -> FiniteMDP:
@@ -130,7 +132,7 @@ PROBES = {
         "Does it use a feature of size 0.001 beside one of size 1?",
         "Its steps depend on units. Normalise the observations, or use a natural gradient with little damping.",
         _value,
-        features=lambda: np.array([[0.001, 1], [-0.001, 1], [0, 1]], np.float32),
+        features=lambda: np.array([[0.001, 1], [-0.001, 1], [0, 0], [0, 0]], np.float32),
     ),
     "reward-offset": Probe(
         "Does it tell 1,001 from 1,000?",
