@@ -50,10 +50,8 @@ class StateFisher:
         return self.actor.gradient(self._kl_gradient @ vector, retain_graph=True)
 
     def solve(self, gradient: th.Tensor, damping: float) -> th.Tensor:
-        # With a unit diagonal, what counts as singular does not depend on the units of the features.
         blocks = self.blocks + damping * th.eye(self.blocks.shape[1], device=gradient.device)
-        diagonal = blocks.diagonal(dim1=1, dim2=2)[:, :, None]
-        scale = th.where(diagonal > 1e-12 * diagonal.amax(dim=1, keepdim=True), diagonal.rsqrt(), 0)
+        scale = _unit_diagonal(blocks.diagonal(dim1=1, dim2=2))[:, :, None]
         inverse = th.linalg.pinv(scale * blocks * scale.mT, rtol=_NOISE, hermitian=True)
         return (scale * (inverse @ (scale * gradient.double().view_as(scale)))).flatten().float()
 
@@ -76,12 +74,19 @@ class PathFisher:
         return self.root.T @ (self.root @ vector)
 
     def solve(self, gradient: th.Tensor, damping: float) -> th.Tensor:
-        _, singular, axes = th.linalg.svd(self.root.double(), full_matrices=False)
-        seen = singular > _NOISE * singular[0]
-        along = axes[seen] @ gradient.double()
-        solution = axes[seen].T @ (along / (singular[seen].square() + damping))
-        unseen = gradient - axes[seen].T @ along
-        return (solution + unseen / damping if damping else solution).float()
+        root, target = self.root.double(), gradient.double()
+        if damping:  # the thin decomposition is small whether episodes or weights are the fewer
+            _, singular, axes = th.linalg.svd(root, full_matrices=False)
+            along = axes @ target
+            return (axes.T @ (along / (singular.square() + damping)) + (target - axes.T @ along) / damping).float()
+        scale = _unit_diagonal(root.square().sum(dim=0))
+        inverse = th.linalg.pinv(root * scale, rtol=_NOISE)
+        return (scale * (inverse @ (inverse.T @ (scale * target)))).float()
+
+
+def _unit_diagonal(diagonal: th.Tensor) -> th.Tensor:
+    """Scaled by this, what counts as singular does not depend on the units of the features."""
+    return th.where(diagonal > 1e-12 * diagonal.amax(dim=-1, keepdim=True), diagonal.rsqrt(), 0)
 
 
 def conjugate_gradient(product: Callable[[th.Tensor], th.Tensor], target: th.Tensor, max_steps: int) -> th.Tensor:

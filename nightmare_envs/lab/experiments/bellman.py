@@ -109,6 +109,7 @@ def read(groups: dict[str, Group]) -> Findings:
                 "With a table, 201 backups come within one step of the truth", number(table_error), "0", table_error < 1
             ),
             Check("With the network, the largest error stays above 20 steps", worst, "", worst.low > 20),
+            Check("It goes negative, though no true cost is", lowest, "", lowest.high < 0),
             Check(
                 "The network's cost-to-go runs off below -100",
                 lowest,

@@ -52,7 +52,7 @@ def walk(seed: int, sizes: list[int]) -> dict[str, Any]:
 
 
 def plan(scale: Scale) -> dict[str, Any]:
-    shared = {"sizes": scale.pick([4, 8, 12, 16, 20], [4, 8]), "budget": scale.pick(150_000, 4000)}
+    shared = {"sizes": scale.pick([8, 12, 16, 20], [7, 9]), "budget": scale.pick(150_000, 4000)}
     return {
         f"{learner} {restart}": for_seeds(scale.seeds(5), samples_to_learn, learner=learner, restart=restart, **shared)
         for learner in LEARNERS
@@ -74,7 +74,7 @@ def read(groups: dict[str, Group]) -> Findings:
             figures.band(axis, sizes, groups[f"{learner} {restart}"]["samples"], learner, marker=".")
         axis.axhline(budget, color=figures.GREY, linestyle="--", linewidth=1)
         figures.finish(axis, "States", "Samples to learn", log_y=True, legend=restart == "nominal")
-        axis.set_ylim(10, 2 * budget)
+        axis.set_ylim(200, 2 * budget)
 
     last = {label: group["samples"][:, -1] for label, group in groups.items() if label != "walk"}
     stuck = np.array([last[f"{learner} nominal"] for learner in LEARNERS]) == budget

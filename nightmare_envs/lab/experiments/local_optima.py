@@ -99,7 +99,7 @@ def read(groups: dict[str, Group]) -> Findings:
 EXPERIMENT = Experiment(
     "A local optimum",
     "A sampled gradient settles on the nearby coin, and restarts that cover the optimal path free it.",
-    "A gradient improves a policy only where it goes. Each learner has a table of logits and 400,000 samples. A seed "
+    "A gradient improves a policy only where it goes. Each learner has a table of logits and 600,000 samples. A seed "
     "is trapped if its exact value from the nominal start is below 2. The mismatch coefficient, max d*(s) / mu(s), "
     "bounds what a restart distribution mu can cost. The trap is one of sampling: the exact natural gradient escapes.",
     plan,
