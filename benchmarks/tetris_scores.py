@@ -3,7 +3,9 @@
 No controller was chosen on these seeds.
 """
 
+import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 from scipy import stats
 
@@ -50,13 +52,15 @@ def tall(games: int = 30) -> None:
 
 
 def best(games: int = 16) -> None:
-    """Games of at most 50 million pieces. Deaths are a Poisson process, which bounds the lines per death."""
+    """Whole games, of about five minutes each. Their scores are exponential, which gives the interval."""
     print("best", estimated("best"), flush=True)
-    result = tetris.play("best", games, height=20, seed=SEED, max_pieces=50_000_000)
-    lines, deaths = result.lines.sum(), int((~result.capped).sum())
-    print(
-        f"played {lines:,} lines, {deaths} deaths: over {lines / stats.gamma.ppf(0.95, deaths + 1):,.0f} a game, at 95%"
-    )
+    scores = []
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for game in pool.map(lambda i: tetris.play("best", 1, height=20, seed=SEED + i, max_pieces=None), range(games)):
+            scores.append(int(game.lines[0]))
+            low, high = sum(scores) / stats.gamma.ppf([0.975, 0.025], len(scores))
+            mean = sum(scores) / len(scores)
+            print(f"game {len(scores)}: {scores[-1]:,}; mean {mean:,.0f} [{low:,.0f}, {high:,.0f}]", flush=True)
 
 
 if __name__ == "__main__":

@@ -55,7 +55,7 @@ def grouped_steps(steps: int = 100) -> Job:
     return job
 
 
-def learning(steps: int = 2**19) -> Job:
+def learning(steps: int = 2_000_000) -> Job:
     return lambda: NPG(ActionFeaturePolicy, make_batched_env(ENV, 256), seed=0).learn(steps).num_timesteps
 
 

@@ -11,7 +11,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy, BaseModel
 from stable_baselines3.common.utils import obs_as_tensor
 
 from sb3_extras.laws import Gaussian, Law, Softmax, Stock
-from sb3_extras.mirror import numpy_mirror
+from sb3_extras.mirror import mirror_actor
 from sb3_extras.policies.softmax import SoftmaxPolicy
 
 
@@ -48,7 +48,7 @@ class Actor:
         shape = (-1, *(self.policy.action_space.shape or ()))
         if not (self._softmax or self._gaussian):
             return lambda observations: self._sample_stock(observations, generator).reshape(shape)
-        outputs = numpy_mirror(self.policy) or self._outputs_as_array
+        outputs = mirror_actor(self.policy) or self._outputs_as_array
         if self._softmax:
             return lambda observations: sample_softmax(outputs(observations), generator)
         std = self.policy.log_std.detach().exp().cpu().numpy()

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import torch as th
 from stable_baselines3.common.policies import ActorCriticPolicy, BaseModel
+from stable_baselines3.common.torch_layers import MlpExtractor
 from torch import nn
 
 from sb3_extras.actor import Actor, is_stock
 from sb3_extras.batch import Batch, Rows
+from sb3_extras.mirror import Mlp
 from sb3_extras.policies.softmax import SoftmaxPolicy
 
 Inputs = Callable[[Rows], Any]
@@ -55,22 +57,29 @@ class Critic:
         self, batch: Batch, inputs: Inputs, targets: np.ndarray, epochs: int, size: int, generator: np.random.Generator
     ) -> None:
         goals = batch.tensor(targets)
-        for _ in range(epochs if self._has_body else 0):
-            order = generator.permutation(len(batch))
-            for first in range(0, len(batch), size):
-                rows = order[first : first + size]
-                self._descend(nn.functional.mse_loss(self._head(self._body(inputs(rows))).flatten(), goals[rows]))
+        if self._has_body:
+            store_gradient = self._differentiator(inputs, goals)
+            for _ in range(epochs):
+                for rows in np.split(generator.permutation(len(batch)), range(size, len(batch), size)):
+                    store_gradient(rows)
+                    self.optimizer.step()
         if isinstance(self._head, nn.Linear):
             self._solve_linear(self._head, batch, inputs, goals)
         elif isinstance(self._head, nn.Embedding):
             self._solve_table(self._head.weight.data[:, 0], inputs(slice(None)), goals)
 
-    def _descend(self, loss: th.Tensor) -> None:
-        for parameter, gradient in zip(
-            self.parameters, th.autograd.grad(loss, self.parameters, allow_unused=True), strict=True
-        ):
-            parameter.grad = gradient
-        self.optimizer.step()
+    def _differentiator(self, inputs: Inputs, goals: th.Tensor) -> Callable[[np.ndarray], None]:
+        """A function that sets each weight's `grad` to that of the mean squared error at some rows."""
+        if type(self._body) is nn.Sequential and goals.is_cpu and Mlp.can_mirror(layers := [*self._body, self._head]):
+            mirror, seen, wanted = Mlp(layers), inputs(slice(None)).numpy(), goals.numpy()
+            return lambda rows: mirror.store_error_gradient(seen[rows], wanted[rows])
+
+        def store_gradient(rows: np.ndarray) -> None:
+            self.optimizer.zero_grad()
+            loss = nn.functional.mse_loss(self._head(self._body(inputs(rows))).flatten(), goals[rows])
+            loss.backward(inputs=self.parameters)
+
+        return store_gradient
 
     @th.no_grad()
     def _solve_linear(self, head: nn.Linear, batch: Batch, inputs: Inputs, goals: th.Tensor) -> None:
@@ -98,5 +107,7 @@ def _stages(policy: ActorCriticPolicy, own: set[nn.Parameter]) -> tuple[Any, Cal
     extractor, head = policy.vf_features_extractor, policy.value_net
     plain_head = type(head) is nn.Linear and own.issuperset([head.weight, head.bias])
     if is_stock(policy, "predict_values") and plain_head and own.isdisjoint(extractor.parameters()):
-        return lambda obs: BaseModel.extract_features(policy, obs, extractor), policy.mlp_extractor.forward_critic, head
+        middle = policy.mlp_extractor
+        body = middle.value_net if type(middle) is MlpExtractor else middle.forward_critic
+        return lambda obs: BaseModel.extract_features(policy, obs, extractor), body, head
     return None, policy.predict_values, nn.Identity()

@@ -117,8 +117,9 @@ def test_markup_stays_text_in_reports():
     assert "<script>" not in page.read_text()
 
 
-def test_bootstrap_intervals_cover_the_mean():
-    _, low, high = bootstrap(np.random.default_rng(0).normal(size=(30, 500)))
+@pytest.mark.parametrize("seeds", [5, 30])
+def test_bootstrap_intervals_cover_the_mean(seeds):
+    _, low, high = bootstrap(np.random.default_rng(0).normal(size=(seeds, 2000)))
     assert 0.9 < ((low < 0) & (high > 0)).mean() < 0.97
 
 

@@ -14,6 +14,7 @@ from sb3_extras.batched_env import BatchedVecEnv
 from sb3_extras.estimator import discounted_sums
 from sb3_extras.fisher import StateFisher, conjugate_gradient
 from sb3_extras.linear_rows import RowSurrogate, row_sampler
+from sb3_extras.mirror import Mlp
 from sb3_extras.surrogate import Surrogate, episode_scores
 
 _generator = np.random.default_rng(0)
@@ -219,3 +220,15 @@ def test_lean_sampling_follows_the_policys_own_distribution(env):
     theirs = model.policy.get_distribution(torch.as_tensor(seen)).sample().detach().numpy()
     assert ours.shape == theirs.shape
     assert (ours.mean(), ours.std()) == pytest.approx((theirs.mean(), theirs.std()), abs=0.03)
+
+
+@pytest.mark.parametrize("activation", [torch.nn.Tanh, torch.nn.ReLU])
+def test_the_critic_learns_the_same_in_numpy_as_in_torch(activation, monkeypatch):
+    def critic_after_one_batch():
+        options = {"n_steps": 300, "n_critic_updates": 2, "policy_kwargs": {"activation_fn": activation}}
+        model = NPG("MlpPolicy", "CartPole-v1", seed=0, device="cpu", **options).learn(300)
+        return np.concatenate([state["exp_avg"].flatten() for state in model.critic.optimizer.state.values()])
+
+    mirrored = critic_after_one_batch()
+    monkeypatch.setattr(Mlp, "can_mirror", lambda _: False)
+    assert_allclose(mirrored, critic_after_one_batch(), atol=1e-4 * np.abs(mirrored).max())

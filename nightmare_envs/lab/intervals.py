@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 _RESAMPLES = 4000
 
@@ -17,11 +18,16 @@ class Interval(NamedTuple):
 
 
 def bootstrap(by_seed: Any) -> Interval:
-    """The mean over the first axis, and its 95% percentile-bootstrap interval."""
+    """The mean over the first axis, and its 95% interval by the expanded percentile bootstrap.
+
+    The plain percentiles cover only about 84% with five seeds, so they are widened as Student's t widens z.
+    """
     values = np.asarray(by_seed, float)
     counts = np.random.default_rng(0).multinomial(len(values), np.full(len(values), 1 / len(values)), _RESAMPLES)
     means = values[0] + np.tensordot(counts / len(values), values - values[0], 1)
-    return Interval(values.mean(axis=0), *np.percentile(means, [2.5, 97.5], axis=0))
+    freedom = max(len(values) - 1, 1)
+    tail = special.ndtr(special.stdtrit(freedom, 0.025) * np.sqrt(len(values) / freedom))
+    return Interval(values.mean(axis=0), *np.quantile(means, [tail, 1 - tail], axis=0))
 
 
 def number(value: float) -> str:

@@ -20,7 +20,7 @@ def plan(scale: Scale) -> dict[str, Any]:
         "points": 8,
     }
     return {
-        "NPG": trainings("MountainCar", "npg", film=not scale.quick, options={"cg_damping": 1e-4}, **shared),
+        "NPG": trainings("MountainCar", "npg", film=not scale.quick, **shared),
         "PPO": trainings("MountainCar", "ppo", options={"learning_rate": 0.03}, **shared),
     }
 
