@@ -4,7 +4,7 @@
     python benchmarks/classic_control.py final    final scores of both TRPOs, on the Zoo's settings and budget
     python benchmarks/classic_control.py untuned  samples to 475 on CartPole, on the defaults
 
-Seconds are of one core, without the scoring. A score is the mean of 20 greedy episodes on fixed seeds. Ours were
+Seconds are of one core, without the scoring. A score is the mean of 100 greedy episodes on fixed seeds. Ours were
 tuned on other seeds.
 """
 
@@ -49,9 +49,9 @@ def build(algorithm, folder, name: str, env_id: str, seed: int):
 class Race(BaseCallback):
     """Scores the model whenever its time has grown by a sixth, and stops at the threshold or the time limit."""
 
-    def __init__(self, env_id: str, limit: float) -> None:
+    def __init__(self, env_id: str, limit: float, seed: int = 2030) -> None:
         super().__init__()
-        self.env_id, self.limit, self.due, self.seconds = env_id, limit, 0.1, np.inf
+        self.env_id, self.limit, self.seed, self.due, self.seconds = env_id, limit, seed, 0.1, np.inf
 
     def _on_training_start(self) -> None:
         self.started = time.process_time()
@@ -59,10 +59,14 @@ class Race(BaseCallback):
     def _on_step(self) -> bool:
         if (spent := time.process_time() - self.started) < self.due:
             return True
-        if evaluate(self.env_id, self.model, 20, seed=2027).mean >= THRESHOLDS[self.env_id]:
+        if self._passes(8, slack=0.4) and self._passes(100):  # the first few spare a hopeless model the rest
             self.seconds = spent
         self.due, self.started = min(spent * 7 / 6, self.limit), time.process_time() - spent
         return self.seconds == np.inf and spent < self.limit
+
+    def _passes(self, episodes: int, slack: float = 0) -> bool:
+        goal = THRESHOLDS[self.env_id]
+        return evaluate(self.env_id, self.model, episodes, seed=self.seed).mean >= goal - slack * abs(goal)
 
 
 def seconds_to_threshold(algorithm, folder, name: str, env_id: str, limit: float) -> list[float]:

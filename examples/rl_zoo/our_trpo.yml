@@ -19,7 +19,12 @@ Acrobot-v1: &normalized
 MountainCar-v0:
   <<: *normalized
   n_timesteps: 400000
+  target_kl: 0.02
+  gae_lambda: 0.98
+  learning_rate: 0.01
 
 Pendulum-v1:
   <<: *normalized
   gamma: 0.9
+  target_kl: 0.02
+  learning_rate: 0.003
