@@ -5,7 +5,7 @@
     python benchmarks/classic_control.py untuned  samples to 475 on CartPole, on the defaults
 
 Seconds are of one core, without the scoring. A score is the mean of 100 greedy episodes on fixed seeds. Ours were
-tuned on other seeds.
+tuned on other seeds. A peer is stopped at 2.5 times our median, and shows as inf.
 """
 
 import sys
@@ -30,7 +30,7 @@ from nightmare_envs.lab.intervals import bootstrap
 THRESHOLDS = {"CartPole-v1": 475, "Acrobot-v1": -100, "MountainCar-v0": -110, "Pendulum-v1": -200}
 PEERS = {"trpo": sb3_contrib.TRPO, "ppo": stable_baselines3.PPO, "a2c": stable_baselines3.A2C}
 ZOO, OURS = resources.files("rl_zoo3") / "hyperparams", Path(__file__).parents[1] / "examples/rl_zoo"
-SEEDS, PATIENCE = range(5), 2.5
+SEEDS, PATIENCE, LONGEST = range(5), 2.5, 30
 
 
 def build(algorithm, folder, name: str, env_id: str, seed: int):
@@ -80,7 +80,7 @@ def seconds_to_threshold(algorithm, folder, name: str, env_id: str, limit: float
 
 
 def race(env_id: str) -> None:
-    limit = np.inf
+    limit = LONGEST
     for label, entry in {
         "ours": (sb3_extras.TRPO, OURS, "our_trpo"),
         **{k: (v, ZOO, k) for k, v in PEERS.items()},
@@ -89,7 +89,7 @@ def race(env_id: str) -> None:
         print(
             f"{env_id} {label}: median {np.median(times):.1f} s of {np.round(times, 1)}, limit {limit:.1f}", flush=True
         )
-        limit = PATIENCE * np.median(times) if label == "ours" else limit
+        limit = min(PATIENCE * np.median(times), LONGEST) if label == "ours" else limit
 
 
 def final(env_id: str) -> None:

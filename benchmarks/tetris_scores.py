@@ -51,7 +51,7 @@ def tall(games: int = 30) -> None:
         )
 
 
-def best(games: int = 16) -> None:
+def best(games: int = 12) -> None:
     """Whole games, of about five minutes each. Their scores are exponential, which gives the interval."""
     print("best", estimated("best"), flush=True)
     scores = []

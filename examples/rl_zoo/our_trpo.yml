@@ -1,30 +1,42 @@
 CartPole-v1: &small
-  n_timesteps: 40000
+  n_timesteps: 60000
   policy: MlpPolicy
-  n_envs: 8
-  n_steps: 64
-  target_kl: 0.03
+  n_envs: 4
+  n_steps: 128
+  target_kl: 0.02
+  gae_lambda: 0.98
   batch_size: 256
   n_critic_updates: 2
   cg_max_steps: 8
-  cg_damping: 0.01
+  cg_damping: 0.03
 
-Acrobot-v1: &normalized
+Acrobot-v1:
   <<: *small
-  n_timesteps: 200000
-  normalize: true
-  n_steps: 128
+  n_timesteps: 100000
+  policy: LinearPolicy
+  n_envs: 1
+  n_steps: 1024
+  target_kl: 0.1
   cg_damping: 0.1
 
 MountainCar-v0:
-  <<: *normalized
+  <<: *small
   n_timesteps: 400000
-  target_kl: 0.02
-  gae_lambda: 0.98
+  normalize: true
+  n_envs: 16
+  target_kl: 0.05
+  gamma: 0.995
   learning_rate: 0.01
+  cg_damping: 0.01
 
 Pendulum-v1:
-  <<: *normalized
+  <<: *small
+  n_timesteps: 150000
+  n_envs: 8
   gamma: 0.9
-  target_kl: 0.02
-  learning_rate: 0.003
+  gae_lambda: 0.9
+  learning_rate: 0.005
+  n_critic_updates: 5
+  cg_damping: 0.1
+  use_sde: true
+  sde_sample_freq: 4

@@ -16,11 +16,12 @@ def plan(scale: Scale) -> dict[str, Any]:
     shared: dict[str, Any] = {
         "seeds": scale.seeds(5),
         "policy": "LinearPolicy",
-        "steps": scale.pick(200_000, 8000),
+        "steps": scale.pick(300_000, 8000),
         "points": 8,
     }
+    settling = {"cg_damping": 1e-4, "learning_rate": 0.01, "target_kl": "geometric:0.1:0.01", "average_last": 0.3}
     return {
-        "NPG": trainings("MountainCar", "npg", film=not scale.quick, **shared),
+        "NPG": trainings("MountainCar", "npg", film=not scale.quick, options=settling, **shared),
         "PPO": trainings("MountainCar", "ppo", options={"learning_rate": 0.03}, **shared),
     }
 
@@ -49,7 +50,7 @@ def read(groups: dict[str, Group]) -> Findings:
     figures.level(curves, simple.mean, "simple policy")
     draw_curves(curves, groups)
 
-    learned = bootstrap(groups["NPG"]["score"])
+    learned, reached = bootstrap(groups["NPG"]["score"]), 1 - groups["NPG"]["capped"].mean()
     films = [Media("simple-policy.mp4", film, "NPG's linear policy.") for film in groups["NPG"].films()]
     return Findings(
         [
@@ -63,6 +64,12 @@ def read(groups: dict[str, Group]) -> Findings:
                 simple,
                 f"-107.5; {number(optimum)}",
                 simple.mean > 1.1 * optimum,
+            ),
+            Check(
+                "NPG's linear policy reaches the flag in 19 episodes of 20",
+                f"{reached:.0%}",
+                "a random policy never does",
+                reached >= 0.95,
             ),
             Check(
                 "NPG's linear policy does better than -130, greedily",

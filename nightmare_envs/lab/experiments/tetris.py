@@ -28,10 +28,9 @@ def measure(seed: int, controller: str, games: int, copies: int) -> dict[str, An
 
 def plan(scale: Scale) -> dict[str, Any]:
     sizes, seeds = {"games": scale.pick(100, 5), "copies": scale.pick(1200, 100)}, scale.seeds(5)
-    shared: dict[str, Any] = {"seeds": seeds, "points": 7, "episodes": scale.pick(300, 5)}
+    shared: dict[str, Any] = {"points": 7, "episodes": scale.pick(1000, 5), "steps": scale.pick(8_000_000, 40_000)}
     return {name: for_seeds(scale.seeds(8), measure, controller=name, **sizes) for name in PUBLISHED} | {
-        "NPG": trainings("TetrisSmall", "npg", steps=scale.pick(8_000_000, 70_000), **shared),
-        "PPO": trainings("TetrisSmall", "ppo", steps=scale.pick(2_000_000, 20_000), **shared),
+        algo.upper(): trainings("TetrisSmall", algo, seeds, **shared) for algo in ("npg", "ppo")
     }
 
 
@@ -96,7 +95,8 @@ def read(groups: dict[str, Group]) -> Findings:
 EXPERIMENT = Experiment(
     "Tetris",
     "The natural policy gradient matches the published learners on their features, and beats the records with more.",
-    "All of these are reactive: no preview, no search. NPG and PPO learn on 8 rows, where deaths are common. The "
+    "All of these are reactive: no preview, no search. NPG and PPO learn on 8 rows, where deaths are common, and "
+    "are paid for each piece that they survive. The "
     "controller best was trained by NPG from zero, on more features than any published controller uses. Games on "
     "10 x 20 last too long to average, so those scores are estimated by multilevel splitting.",
     plan,
