@@ -70,13 +70,12 @@ def preset_run(env: str, algo: str, preset: str | None = None, **given: Any) -> 
     if preset is not None:
         layers.append(world["presets"][one_of(f"preset for {env}", preset, world.get("presets", ()))])
     settings: dict[str, Any] = {}
-    for layer in [*layers, given]:
-        settings = _merged(settings, {name: value for name, value in layer.items() if value is not None})
-    # A world that the user has chosen is also the one to train in.
-    training = {
-        k: v for k, v in settings.pop("training_options", {}).items() if k not in (given.get("env_options") or ())
-    }
-    return Run(env, algo, **settings, training_options=training)
+    for layer in layers:
+        settings = _merged(settings, layer)
+    # A world that the user has chosen is also the one to train in. A preset's easier world works only as a whole.
+    if settings.get("training_options", {}).keys() & (given.get("env_options") or ()):
+        del settings["training_options"]
+    return Run(env, algo, **_merged(settings, {name: value for name, value in given.items() if value is not None}))
 
 
 def _merged(below: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:

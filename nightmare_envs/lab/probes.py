@@ -54,8 +54,11 @@ def _discount() -> FiniteMDP:
 
 
 def _truncation() -> FiniteMDP:
-    """4 and the end; or 1 at each step, which is worth 10, though the time limit lets only two be seen."""
-    return _moves([[2, 1], [1, 1]], [[4, 1], [1, 1]])
+    """1.3 and the end; or 1 at each later step, worth 9, of which the time limit shows 0.9.
+
+    One round of bootstrapping makes that 1.71, so a sound algorithm passes within a few updates.
+    """
+    return _moves([[2, 1], [1, 1]], [[1.3, 0], [1, 1]])
 
 
 def _timing() -> FiniteMDP:
