@@ -54,11 +54,11 @@ def _discount() -> FiniteMDP:
 
 
 def _truncation() -> FiniteMDP:
-    """1.3 and the end; or 1 at each later step, worth 9, of which the time limit shows 0.9.
+    """2.3 and the end; or 1 at each step, worth 10, of which the time limit shows 1.9.
 
-    One round of bootstrapping makes that 1.71, so a sound algorithm passes within a few updates.
+    One round of bootstrapping makes that 2.71, so a sound algorithm passes within a few updates.
     """
-    return _moves([[2, 1], [1, 1]], [[1.3, 0], [1, 1]])
+    return _moves([[2, 1], [1, 1]], [[2.3, 1], [1, 1]])
 
 
 def _timing() -> FiniteMDP:
