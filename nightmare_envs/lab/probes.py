@@ -88,7 +88,8 @@ PROBES = {
     ),
     "credit": Probe(
         "Does it wait two steps for twice the reward?",
-        "Later rewards do not reach earlier actions. Check the returns, the bootstrap and the done flags.",
+        "Later rewards do not reach earlier actions. Check the returns, the bootstrap and the done flags, and that "
+        "a target network is updated many times within these steps.",
         _credit,
         lure=0,
     ),
