@@ -158,7 +158,9 @@ def after_one_update(algorithm, features, **options):
     return exact.Softmax(model.policy.weights, features).probabilities
 
 
-@pytest.mark.parametrize("changed", [FEATURES * [300, 0.002], FEATURES[:, :, [0, 1, 1]]], ids=["rescaled", "duplicated"])
+@pytest.mark.parametrize(
+    "changed", [FEATURES * [300, 0.002], FEATURES[:, :, [0, 1, 1]]], ids=["rescaled", "duplicated"]
+)
 def test_only_the_natural_step_ignores_how_features_are_written(changed):
     for options in ({"target_kl": 0.05}, {"step_size": 0.02}, {"target_kl": 0.05, "fisher": "paths"}):
         natural = [after_one_update(NPG, features, cg_damping=0, **options) for features in (FEATURES, changed)]
