@@ -100,6 +100,6 @@ def _paletted() -> Callable[[np.ndarray], av.VideoFrame]:
         colours = np.full((256, 4), (0, 0, 0, 0), np.uint8)
         listed = np.reshape(indexed.getpalette() or [], (-1, 3))[:255]
         colours[: len(listed), 0], colours[: len(listed), 1:] = 255, listed
-        return av.VideoFrame.from_ndarray((np.asarray(indexed), colours), format="pal8")  # type: ignore[arg-type]
+        return av.VideoFrame.from_ndarray((np.asarray(indexed), colours), format="pal8")
 
     return convert
