@@ -71,8 +71,9 @@ def write_video(frames: Iterable[np.ndarray], path: str | PathLike[str], fps: in
         first = next(frames)
         height, width = (side + side % 2 for side in first.shape[:2])  # yuv420p needs even sizes
         stream: Any = container.add_stream("gif" if is_gif else "libx264", rate=fps)
-        stream.width, stream.height, stream.pix_fmt = width, height, "pal8" if is_gif else "yuv420p"
-        stream.options = {} if is_gif else {"preset": "veryfast", "crf": "22"}
+        codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = width, height, "pal8" if is_gif else "yuv420p"
+        codec.options = {} if is_gif else {"preset": "veryfast", "crf": "22"}
         convert = _paletted() if is_gif else lambda pixels: av.VideoFrame.from_ndarray(pixels, format="rgb24")
         for number, pixels in enumerate(chain([first], frames)):
             margins = (0, height - pixels.shape[0]), (0, width - pixels.shape[1]), (0, 0)
