@@ -23,7 +23,7 @@ def plan(scale: Scale) -> dict[str, Any]:
             learner.lower(),
             scale.seeds(seeds),
             film=learner == "REINFORCE" and restart != "uniform" and not scale.quick,
-            steps=scale.pick(None, 6000),
+            steps=scale.pick(600_000, 6000),
             points=8,
             training_options={"restart": restart},
         )
