@@ -63,11 +63,11 @@ def test_a_model_is_scored_with_the_features_that_it_was_trained_on(nightmare):
     nightmare(
         "train NightmareTetrisSmall-v0 --steps 3000 --n-envs 8 --episodes 2 --with features=['holes','wells'] --out run"
     )
-    Path("weights.json").write_bytes(
+    Path("weights.JSON").write_bytes(
         json.dumps(Record.read(Path("run")).result["weights"], indent=2).encode("utf-8-sig")
     )
     assert nightmare("evaluate NightmareTetrisSmall-v0 run") == nightmare(
-        "evaluate NightmareTetrisSmall-v0 weights.json"
+        "evaluate NightmareTetrisSmall-v0 weights.JSON"
     )
 
 

@@ -17,7 +17,7 @@ def opened(
 ) -> Iterator[tuple[gym.Env, Any]]:
     """The env and the policy. A model that lies beside its `run.json` brings the env options that it was made for."""
     path = Path(subject, "model.zip") if Path(subject, "model.zip").exists() else Path(subject)
-    if path.suffix == ".zip":
+    if path.suffix.lower() == ".zip":
         from nightmare_envs.lab.models import load_policy, own_chance, quick_form
 
         model, record = load_policy(path), path.with_name("run.json")
@@ -26,7 +26,7 @@ def opened(
         )
         with own_chance(seed):
             yield env, quick_form(model, env, greedy)
-    elif path.suffix == ".json":
+    elif path.suffix.lower() == ".json":
         if not isinstance(weights := read_json(path), dict):
             raise ValueError(f'{path} must hold weights by feature name, such as {{"holes": -4}}.')
         yield gym.make(known_id(env_id), **options), weights
