@@ -1,3 +1,4 @@
+# Tuned to reach the reward threshold soon. For the best final score, the Zoo's own trpo.yml works with our TRPO too.
 CartPole-v1: &small
   n_timesteps: 60000
   policy: MlpPolicy
