@@ -49,9 +49,9 @@ def build(algorithm, folder, name: str, env_id: str, seed: int):
 class Race(BaseCallback):
     """Scores the model whenever its time has grown by a sixth, and stops at the threshold or the time limit."""
 
-    def __init__(self, env_id: str, limit: float, seed: int = 2030) -> None:
+    def __init__(self, env_id: str, limit: float) -> None:
         super().__init__()
-        self.env_id, self.limit, self.seed, self.due, self.seconds = env_id, limit, seed, 0.1, np.inf
+        self.env_id, self.limit, self.due, self.seconds = env_id, limit, 0.1, np.inf
 
     def _on_training_start(self) -> None:
         self.started = time.process_time()
@@ -66,7 +66,7 @@ class Race(BaseCallback):
 
     def _passes(self, episodes: int, slack: float = 0) -> bool:
         goal = THRESHOLDS[self.env_id]
-        return evaluate(self.env_id, self.model, episodes, seed=self.seed).mean >= goal - slack * abs(goal)
+        return evaluate(self.env_id, self.model, episodes, seed=2030).mean >= goal - slack * abs(goal)
 
 
 def seconds_to_threshold(algorithm, folder, name: str, env_id: str, limit: float) -> list[float]:
