@@ -96,9 +96,9 @@ EXPERIMENT = Experiment(
     "Tetris",
     "The natural policy gradient matches the published learners on their features, and beats the records with more.",
     "All of these are reactive: no preview, no search. NPG and PPO learn on 8 rows, where deaths are common, and "
-    "are paid for each piece that they survive. The "
-    "controller best was trained by NPG from zero, on more features than any published controller uses. Games on "
-    "10 x 20 last too long to average, so those scores are estimated by multilevel splitting.",
+    "are paid for each piece that they survive. The controller best was trained by NPG from zero, on more features "
+    "than these published controllers use. Games on 10 x 20 last too long to average, so those scores are estimated "
+    "by multilevel splitting.",
     plan,
     read,
 )
