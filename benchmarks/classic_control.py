@@ -25,7 +25,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 import sb3_extras
 from nightmare_envs import evaluate
-from nightmare_envs.lab.intervals import bootstrap
+from nightmare_envs.lab.reports.intervals import bootstrap
 
 THRESHOLDS = {"CartPole-v1": 475, "Acrobot-v1": -100, "MountainCar-v0": -110, "Pendulum-v1": -200}
 PEERS = {"trpo": sb3_contrib.TRPO, "ppo": stable_baselines3.PPO, "a2c": stable_baselines3.A2C}

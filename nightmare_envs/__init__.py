@@ -10,19 +10,19 @@ from nightmare_envs.registry import WORLDS, register_all
 
 if TYPE_CHECKING:
     from nightmare_envs import exact, tetris
-    from nightmare_envs.evaluation import Evaluation, evaluate
+    from nightmare_envs.exact.mdp import FiniteMDP
     from nightmare_envs.finite.env import FiniteMDPEnv
-    from nightmare_envs.finite.mdp import FiniteMDP
-    from nightmare_envs.video import record_video
+    from nightmare_envs.scoring.evaluation import Evaluation, evaluate
+    from nightmare_envs.scoring.video import record_video
 
 __all__ = ["WORLDS", "Evaluation", "FiniteMDP", "FiniteMDPEnv", "evaluate", "exact", "record_video", "tetris"]
 
 _HOMES = {
-    "Evaluation": "evaluation",
-    "FiniteMDP": "finite.mdp",
+    "Evaluation": "scoring.evaluation",
+    "FiniteMDP": "exact.mdp",
     "FiniteMDPEnv": "finite.env",
-    "evaluate": "evaluation",
-    "record_video": "video",
+    "evaluate": "scoring.evaluation",
+    "record_video": "scoring.video",
 }
 
 

@@ -12,13 +12,13 @@ from gymnasium.envs.registration import load_env_creator
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from nightmare_envs.actions import checked_batch
-from nightmare_envs.arguments import whole_number
-from nightmare_envs.dice import StreamDice, seed_streams
-from nightmare_envs.journal import Journal
+from nightmare_envs.core.actions import checked_batch
+from nightmare_envs.core.restarts import Sampler
+from nightmare_envs.core.rng import SeparateStreams, seed_streams
+from nightmare_envs.core.scenes import History
+from nightmare_envs.core.validation import whole_number
+from nightmare_envs.core.world import World
 from nightmare_envs.registry import WORLDS
-from nightmare_envs.restarts import Sampler
-from nightmare_envs.world import World
 
 MAX_ENVS = 2**20
 
@@ -48,7 +48,7 @@ class NativeBatch(VectorEnv):
         self._streams = np.zeros((num_envs, 4), np.uint64)
         self._elapsed = np.zeros(num_envs, np.int64)
         self._finished = np.empty(0, np.intp)
-        self._journal = Journal(num_envs, world.trail)
+        self._history = History(num_envs, world.trail)
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
@@ -71,7 +71,7 @@ class NativeBatch(VectorEnv):
         observations, rewards, terminated = self.world.advance(self.states, actions)
         self._elapsed += 1
         if self.render_mode:
-            self._journal.add(self.states, actions, rewards, terminated)
+            self._history.add(self.states, actions, rewards, terminated)
         if len(waiting):
             observations[waiting], rewards[waiting], terminated[waiting] = self._restart(waiting), 0, False
         truncated = self._elapsed >= (self.max_episode_steps or sys.maxsize)
@@ -91,7 +91,7 @@ class NativeBatch(VectorEnv):
         if self.render_mode is None:
             return (self.world.render(),) * self.num_envs
         self._require_reset()
-        return tuple(self.world.draw(self._journal.scene(row)) for row in range(self.num_envs))
+        return tuple(self.world.draw(self._history.scene(row)) for row in range(self.num_envs))
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Read an attribute of each env, or call a method that only reads, such as `action_masks`."""
@@ -138,14 +138,14 @@ class NativeBatch(VectorEnv):
         self._streams[rows[fresh]] = seed_streams(seeds[i] for i in fresh)
 
     def _begin(self, rows: np.ndarray, start: Sampler) -> np.ndarray:
-        states = start(StreamDice(self._streams, rows))
+        states = start(SeparateStreams(self._streams, rows))
         if len(self.states):
             self.states[rows] = states
         else:
             self.states = states
         self._elapsed[rows] = 0
         if self.render_mode:
-            self._journal.begin(rows, self.states)
+            self._history.begin(rows, self.states)
         return states
 
     def _restart(self, rows: np.ndarray) -> np.ndarray:

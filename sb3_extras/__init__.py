@@ -1,15 +1,15 @@
 """Policy-gradient algorithms that stand where Stable-Baselines3's `PPO` does, on any Gymnasium env."""
 
-from sb3_extras.batched_env import make_batched_env
-from sb3_extras.episodic_nac import EpisodicNAC
+from sb3_extras.algorithms.episodic_nac import EpisodicNAC
+from sb3_extras.algorithms.imitation import demonstrate, imitate
+from sb3_extras.algorithms.npg import NPG
+from sb3_extras.algorithms.reinforce import REINFORCE
+from sb3_extras.algorithms.trpo import TRPO
 from sb3_extras.extractors import UnitBoxExtractor
-from sb3_extras.imitation import demonstrate, imitate
-from sb3_extras.npg import NPG
+from sb3_extras.models.tables import action_probabilities
 from sb3_extras.policies import ActionFeaturePolicy, GaussianMixturePolicy, LinearPolicy, TabularPolicy
-from sb3_extras.reinforce import REINFORCE
+from sb3_extras.rollouts.batched_env import make_batched_env
 from sb3_extras.schedules import GeometricSchedule
-from sb3_extras.tables import action_probabilities
-from sb3_extras.trpo import TRPO
 
 __all__ = [
     "NPG",

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from nightmare_envs.arguments import one_of
-from nightmare_envs.dice import Dice
-from nightmare_envs.world import Controller, World
+from nightmare_envs.core.rng import RandomStreams
+from nightmare_envs.core.validation import one_of
+from nightmare_envs.core.world import Controller, World
 
 
 class BoxWorld(World):
@@ -41,8 +41,8 @@ class BoxWorld(World):
     def observe(self, states: np.ndarray) -> np.ndarray:
         return states.astype(np.float32)
 
-    def uniform(self, dice: Dice) -> np.ndarray:
-        return self.low + (self.high - self.low) * dice.roll(len(self.low))
+    def uniform(self, rng: RandomStreams) -> np.ndarray:
+        return self.low + (self.high - self.low) * rng.random(len(self.low))
 
     def parse_state(self, state: Any) -> np.ndarray:
         return within("state", state, self.low, self.high)

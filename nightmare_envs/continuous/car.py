@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 import numpy as np
 from gymnasium import spaces
 
-from nightmare_envs.arguments import one_of
 from nightmare_envs.continuous.box import BoxWorld, unit_box
-from nightmare_envs.dice import Dice
-from nightmare_envs.jit import kernel
-from nightmare_envs.world import Controller
+from nightmare_envs.core.jit import kernel
+from nightmare_envs.core.rng import RandomStreams
+from nightmare_envs.core.validation import one_of
+from nightmare_envs.core.world import Controller
 
 LEFT_WALL, RIGHT_WALL, MAX_SPEED, GRAVITY = -1.2, 0.6, 0.07, 0.0025
 _ENERGY_SCALE = 60_000  # climbing from the valley floor to the goal is then worth about 100
@@ -50,9 +50,9 @@ class MountainCarEnv(BoxWorld):
     def step_kernel(self, *arrays: np.ndarray) -> None:
         _step_discrete(self.goal, *arrays)
 
-    def nominal(self, dice: Dice) -> np.ndarray:
-        states = np.zeros((dice.count, 2))
-        states[:, :1] = -0.6 + (-0.4 - -0.6) * dice.roll(1)
+    def nominal(self, rng: RandomStreams) -> np.ndarray:
+        states = np.zeros((rng.count, 2))
+        states[:, :1] = -0.6 + (-0.4 - -0.6) * rng.random(1)
         return states
 
     def playable(self, states: np.ndarray) -> np.ndarray:

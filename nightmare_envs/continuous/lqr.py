@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from nightmare_envs.arguments import real_number, whole_number
 from nightmare_envs.continuous.box import BoxWorld, unit_box
-from nightmare_envs.dice import Dice
-from nightmare_envs.jit import kernel
-from nightmare_envs.world import Controller
+from nightmare_envs.core.jit import kernel
+from nightmare_envs.core.rng import RandomStreams
+from nightmare_envs.core.validation import real_number, whole_number
+from nightmare_envs.core.world import Controller
 
 _WALL = 25.0
 
@@ -49,11 +49,11 @@ class LQREnv(BoxWorld):
     def step_kernel(self, *arrays: np.ndarray) -> None:
         _step(*arrays)
 
-    def nominal(self, dice: Dice) -> np.ndarray:
-        return 2 * dice.roll(1) - 1
+    def nominal(self, rng: RandomStreams) -> np.ndarray:
+        return 2 * rng.random(1) - 1
 
-    def uniform(self, dice: Dice) -> np.ndarray:
-        return 1.5 * self.nominal(dice)
+    def uniform(self, rng: RandomStreams) -> np.ndarray:
+        return 1.5 * self.nominal(rng)
 
     def controllers(self) -> Mapping[str, Controller]:
         return {"expert": lambda states: np.clip(self.riccati()[0] * states, -1, 1)}

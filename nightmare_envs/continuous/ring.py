@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from nightmare_envs.continuous.box import BoxWorld, unit_box
-from nightmare_envs.dice import Dice
-from nightmare_envs.jit import kernel
-from nightmare_envs.world import Controller
+from nightmare_envs.core.jit import kernel
+from nightmare_envs.core.rng import RandomStreams
+from nightmare_envs.core.world import Controller
 
 STRIDE, REACH = 0.1, 0.1
 FIRE_INSIDE, FIRE_OUTSIDE = 0.55, 0.65
@@ -35,8 +35,8 @@ class ContinuousRingEnv(BoxWorld):
     def step_kernel(self, *arrays: np.ndarray) -> None:
         _step(self.low, self.high, *arrays)
 
-    def nominal(self, dice: Dice) -> np.ndarray:
-        return np.full((dice.count, 2), START)
+    def nominal(self, rng: RandomStreams) -> np.ndarray:
+        return np.full((rng.count, 2), START)
 
     def playable(self, states: np.ndarray) -> np.ndarray:
         return (np.hypot(*states.T) > REACH) & (np.hypot(*(states - COIN).T) > REACH)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from nightmare_envs.continuous.box import BoxWorld, unit_box, within
-from nightmare_envs.dice import Dice
-from nightmare_envs.jit import kernel
-from nightmare_envs.world import Controller
+from nightmare_envs.core.jit import kernel
+from nightmare_envs.core.rng import RandomStreams
+from nightmare_envs.core.world import Controller
 
 SHOULDER, ELBOW, SHOULDER_SPEED, ELBOW_SPEED, TIME, GAP, BALL_RIGHT, BALL_UP = range(8)
 LINK, BALL, CONTACT, GROUND, GRAVITY = 0.55, (0.45, -0.85), 0.07, -1.3, 9.81
@@ -48,11 +48,11 @@ class TeeBallEnv(BoxWorld):
     def observe(self, states: np.ndarray) -> np.ndarray:
         return states[:, :BALL_RIGHT].astype(np.float32)
 
-    def nominal(self, dice: Dice) -> np.ndarray:
-        return _begin(_WOUND_UP + 0.1 * (dice.roll(2) - 0.5))
+    def nominal(self, rng: RandomStreams) -> np.ndarray:
+        return _begin(_WOUND_UP + 0.1 * (rng.random(2) - 0.5))
 
-    def uniform(self, dice: Dice) -> np.ndarray:
-        return _begin(super().uniform(dice)[:, :2])
+    def uniform(self, rng: RandomStreams) -> np.ndarray:
+        return _begin(super().uniform(rng)[:, :2])
 
     def parse_state(self, state: Any) -> np.ndarray:
         return _begin(within("state", state, self.low[:TIME], self.high[:TIME])[None])[0]

@@ -5,7 +5,12 @@ episodes after that many steps. What cannot be answered accurately raises `Unans
 """
 
 from nightmare_envs.exact.ascent import Ascent, ascend, best_reactive, flow
-from nightmare_envs.exact.evaluation import (
+from nightmare_envs.exact.gradients import fisher, gradient, natural_gradient
+from nightmare_envs.exact.linear import Unanswerable
+from nightmare_envs.exact.long_run import average_reward, stationary_distribution
+from nightmare_envs.exact.optimum import Optimum, mismatch, optimal_occupancy, policy_iteration, value_iteration
+from nightmare_envs.exact.policies import Softmax, uniform_policy
+from nightmare_envs.exact.policy_values import (
     advantages,
     expected_return,
     first_passage_times,
@@ -14,11 +19,6 @@ from nightmare_envs.exact.evaluation import (
     values,
     visits,
 )
-from nightmare_envs.exact.gradients import fisher, gradient, natural_gradient
-from nightmare_envs.exact.linear import Unanswerable
-from nightmare_envs.exact.long_run import average_reward, stationary_distribution
-from nightmare_envs.exact.optimum import Optimum, mismatch, optimal_occupancy, policy_iteration, value_iteration
-from nightmare_envs.exact.policies import Softmax, uniform_policy
 
 __all__ = [
     "Ascent",

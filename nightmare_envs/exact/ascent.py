@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import integrate, optimize
 
-from nightmare_envs.arguments import real_number, whole_number
-from nightmare_envs.exact.evaluation import expected_return
+from nightmare_envs.core.validation import real_number, whole_number
 from nightmare_envs.exact.gradients import gradient, natural_gradient
 from nightmare_envs.exact.linear import Unanswerable
 from nightmare_envs.exact.long_run import average_reward
+from nightmare_envs.exact.mdp import FiniteMDP
 from nightmare_envs.exact.policies import Softmax, uniform_policy
-from nightmare_envs.finite.mdp import FiniteMDP
+from nightmare_envs.exact.policy_values import expected_return
 
 _MAX_SEARCHED = 1000
 

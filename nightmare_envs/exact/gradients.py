@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from nightmare_envs.arguments import one_of, real_number
-from nightmare_envs.exact import evaluation
+from nightmare_envs.core.validation import one_of, real_number
+from nightmare_envs.exact import policy_values
 from nightmare_envs.exact.linear import Resolvent, Unanswerable
 from nightmare_envs.exact.long_run import differential_advantages
+from nightmare_envs.exact.mdp import FiniteMDP
 from nightmare_envs.exact.policies import Softmax, as_table, induced_chain
-from nightmare_envs.finite.mdp import FiniteMDP
 
 MAX_DENSE, _MAX_STORED_VALUES = 4096, 10**8
 
@@ -78,16 +78,16 @@ def _credit(mdp: FiniteMDP, policy: Any, horizon: int | None, average: bool) -> 
     elif horizon is None:
         resolvent = Resolvent(chain, mdp.gamma, mdp.terminal)
         counts = resolvent.onward(mdp.start)
-        credit = counts[:, None] * evaluation.advantages_from(mdp, resolvent, rewards)
+        credit = counts[:, None] * policy_values.advantages_from(mdp, resolvent, rewards)
     else:
-        if evaluation.checked_horizon(horizon, 1) * mdp.n_states > _MAX_STORED_VALUES:
+        if policy_values.checked_horizon(horizon, 1) * mdp.n_states > _MAX_STORED_VALUES:
             raise Unanswerable(f"A gradient's horizon times its states is {_MAX_STORED_VALUES:,} at most.")
-        to_come = list(evaluation.values_by_steps_left(chain, rewards, mdp.gamma, horizon))
+        to_come = list(policy_values.values_by_steps_left(chain, rewards, mdp.gamma, horizon))
         counts, credit = np.zeros(mdp.n_states), np.zeros(mdp.rewards.shape)
-        for here in evaluation.distributions(chain, mdp.start, mdp.gamma, horizon):
+        for here in policy_values.distributions(chain, mdp.start, mdp.gamma, horizon):
             now = to_come.pop()
             counts += here * ~mdp.terminal
-            credit += here[:, None] * (evaluation.backup(mdp, to_come[-1]) - now[:, None])
+            credit += here[:, None] * (policy_values.backup(mdp, to_come[-1]) - now[:, None])
     table, rows = as_table(mdp, policy)
     return counts, np.column_stack([np.bincount(rows, column, len(table)) for column in credit.T])
 
@@ -96,7 +96,9 @@ def _fisher_weights(mdp: FiniteMDP, policy: Any, horizon: int | None, over: str,
     """Scores of different steps are uncorrelated, so the matrix over paths weights each state by its visits."""
     on_paths = one_of("Fisher matrix", over, ("states", "paths")) == "paths"
     table, rows = as_table(mdp, policy)
-    return np.bincount(rows, evaluation.visits(mdp, policy, horizon) if on_paths else counts / counts.sum(), len(table))
+    return np.bincount(
+        rows, policy_values.visits(mdp, policy, horizon) if on_paths else counts / counts.sum(), len(table)
+    )
 
 
 def _features(policy: Any) -> np.ndarray | None:

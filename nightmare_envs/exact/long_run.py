@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from nightmare_envs.exact.evaluation import advantages_from
 from nightmare_envs.exact.linear import Resolvent, Unanswerable, reaching
+from nightmare_envs.exact.mdp import FiniteMDP
 from nightmare_envs.exact.policies import induced_chain
-from nightmare_envs.finite.mdp import FiniteMDP
+from nightmare_envs.exact.policy_values import advantages_from
 
 
 def stationary_distribution(mdp: FiniteMDP, policy: Any) -> np.ndarray:

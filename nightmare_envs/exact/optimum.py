@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nightmare_envs.arguments import real_number
-from nightmare_envs.exact.evaluation import backup, checked_horizon, discounted_visits
+from nightmare_envs.core.validation import real_number
 from nightmare_envs.exact.linear import MAX_STEPS, Resolvent, Unanswerable
+from nightmare_envs.exact.mdp import FiniteMDP
 from nightmare_envs.exact.policies import chain_of
-from nightmare_envs.finite.mdp import FiniteMDP
+from nightmare_envs.exact.policy_values import backup, checked_horizon, discounted_visits
 
 _TIE, _MAX_SWEEPS, _MAX_ROUNDS, _SWEEPS_A_ROUND = 1e-11, 10**6, 200, 500
 

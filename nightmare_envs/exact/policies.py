@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
-from nightmare_envs.finite.mdp import FiniteMDP
+from nightmare_envs.exact.mdp import FiniteMDP
 
 
 class Softmax:

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from nightmare_envs.arguments import whole_number
 from nightmare_envs.continuous.car import MountainCarEnv
+from nightmare_envs.core.validation import whole_number
+from nightmare_envs.exact.mdp import FiniteMDP
 from nightmare_envs.finite.env import FiniteMDPEnv
-from nightmare_envs.finite.mdp import FiniteMDP
 
 
 class MountainCarGridEnv(FiniteMDPEnv):

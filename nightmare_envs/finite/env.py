@@ -8,13 +8,13 @@ import numpy as np
 from gymnasium import spaces
 
 from nightmare_envs import exact
-from nightmare_envs.arguments import one_of, whole_number
-from nightmare_envs.dice import Dice, next_uniform
-from nightmare_envs.finite.mdp import FiniteMDP
-from nightmare_envs.jit import kernel
-from nightmare_envs.journal import Scene
-from nightmare_envs.restarts import Sampler
-from nightmare_envs.world import Controller, World
+from nightmare_envs.core.jit import kernel
+from nightmare_envs.core.restarts import Sampler
+from nightmare_envs.core.rng import RandomStreams, next_uniform
+from nightmare_envs.core.scenes import Scene
+from nightmare_envs.core.validation import one_of, whole_number
+from nightmare_envs.core.world import Controller, World
+from nightmare_envs.exact.mdp import FiniteMDP
 
 STATE, _KEY = 0, 1
 
@@ -68,14 +68,14 @@ class FiniteMDPEnv(World):
     def observe(self, states: np.ndarray) -> np.ndarray:
         return self.mdp.observations[states[:, STATE]]
 
-    def nominal(self, dice: Dice) -> np.ndarray:
-        return self._nominal(dice)
+    def nominal(self, rng: RandomStreams) -> np.ndarray:
+        return self._nominal(rng)
 
-    def uniform(self, dice: Dice) -> np.ndarray:
-        return self._uniform(dice)
+    def uniform(self, rng: RandomStreams) -> np.ndarray:
+        return self._uniform(rng)
 
-    def expert(self, dice: Dice) -> np.ndarray:
-        return self._expert(dice)
+    def expert(self, rng: RandomStreams) -> np.ndarray:
+        return self._expert(rng)
 
     def own_restart(self, states: Any) -> Sampler:
         return _sampler(self.mdp.distribution("restart", states))
@@ -128,10 +128,10 @@ def _sampler(chances: np.ndarray) -> Sampler:
     return partial(_draw, to_rows(support), chances[support].cumsum()[:-1])
 
 
-def _draw(rows: np.ndarray, thresholds: np.ndarray, dice: Dice) -> np.ndarray:
+def _draw(rows: np.ndarray, thresholds: np.ndarray, rng: RandomStreams) -> np.ndarray:
     if not len(thresholds):
-        return rows.repeat(dice.count, axis=0)
-    return rows.take(thresholds.searchsorted(dice.roll(1)[:, 0], side="right"), axis=0)
+        return rows.repeat(rng.count, axis=0)
+    return rows.take(thresholds.searchsorted(rng.random(1)[:, 0], side="right"), axis=0)
 
 
 @kernel

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from nightmare_envs.arguments import real_number, text_grid, whole_number
+from nightmare_envs.core.scenes import Scene
+from nightmare_envs.core.validation import real_number, text_grid, whole_number
+from nightmare_envs.exact.mdp import FiniteMDP
 from nightmare_envs.finite.env import STATE, FiniteMDPEnv
-from nightmare_envs.finite.mdp import FiniteMDP
-from nightmare_envs.journal import Scene
 
 RING = """
     .....................

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from nightmare_envs.arguments import whole_number
+from nightmare_envs.core.validation import whole_number
+from nightmare_envs.exact.mdp import FiniteMDP
 from nightmare_envs.finite.env import FiniteMDPEnv
-from nightmare_envs.finite.mdp import FiniteMDP
 
 
 class ChainEnv(FiniteMDPEnv):

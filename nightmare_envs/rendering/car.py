@@ -11,8 +11,8 @@ from gymnasium import spaces
 from pygame import Rect, Surface
 
 from nightmare_envs.continuous.car import MountainCarEnv
+from nightmare_envs.core.scenes import Scene
 from nightmare_envs.finite.env import STATE, to_rows
-from nightmare_envs.journal import Scene
 from nightmare_envs.rendering import paint
 from nightmare_envs.rendering.field import Field
 from nightmare_envs.rendering.view import View

@@ -7,8 +7,8 @@ import numpy as np
 import pygame
 from pygame import Rect, Surface
 
+from nightmare_envs.core.scenes import Scene
 from nightmare_envs.finite.env import STATE, to_rows
-from nightmare_envs.journal import Scene
 from nightmare_envs.rendering import paint
 from nightmare_envs.rendering.view import View
 

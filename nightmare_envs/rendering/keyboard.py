@@ -3,7 +3,7 @@
 import gymnasium as gym
 import pygame
 
-from nightmare_envs.world import World
+from nightmare_envs.core.world import World
 
 _IDLE_FPS = 60
 

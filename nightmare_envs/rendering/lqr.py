@@ -7,7 +7,7 @@ import numpy as np
 import pygame
 from pygame import Rect, Surface
 
-from nightmare_envs.journal import Scene
+from nightmare_envs.core.scenes import Scene
 from nightmare_envs.rendering import paint
 from nightmare_envs.rendering.field import Field
 from nightmare_envs.rendering.view import View

@@ -9,7 +9,7 @@ import numpy as np
 import pygame
 from pygame import Surface
 
-from nightmare_envs.journal import Scene
+from nightmare_envs.core.scenes import Scene
 from nightmare_envs.rendering import paint
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from nightmare_envs.arguments import one_of, real_number, whole_number
-from nightmare_envs.tetris.choosing import choose_all
+from nightmare_envs.core.validation import one_of, real_number, whole_number
 from nightmare_envs.tetris.features import feature_names, feature_rows, measurement_scratch
-from nightmare_envs.tetris.lanes import LANES
+from nightmare_envs.tetris.kernels.choosing import choose_all
+from nightmare_envs.tetris.kernels.lanes import LANES
+from nightmare_envs.tetris.kernels.rules import outcome_scratch
 from nightmare_envs.tetris.pieces import action_count, shape_table
-from nightmare_envs.tetris.rules import outcome_scratch
 from nightmare_envs.tetris.state import checked_size, empty_states
 
 _PUBLISHED = {

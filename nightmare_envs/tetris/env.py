@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from nightmare_envs.arguments import one_of
-from nightmare_envs.dice import Dice, roll_keys
-from nightmare_envs.journal import Scene
-from nightmare_envs.restarts import from_pool
+from nightmare_envs.core.restarts import from_pool
+from nightmare_envs.core.rng import RandomStreams, draw_keys
+from nightmare_envs.core.scenes import Scene
+from nightmare_envs.core.validation import one_of
+from nightmare_envs.core.world import World
 from nightmare_envs.tetris import features as named
-from nightmare_envs.tetris import stepping
 from nightmare_envs.tetris.controllers import CONTROLLERS, LinearController
 from nightmare_envs.tetris.games import play_keys
+from nightmare_envs.tetris.kernels import stepping
+from nightmare_envs.tetris.kernels.rules import begin_games, outcome_scratch
 from nightmare_envs.tetris.pieces import PIECES, action_count, shape_table
-from nightmare_envs.tetris.rules import begin_games, outcome_scratch
 from nightmare_envs.tetris.starts import dangerous_states, random_boards
 from nightmare_envs.tetris.state import MAX_SIZE, PIECE, checked_size, empty_states, parse_board, to_boards, to_states
-from nightmare_envs.world import World
 
 
 class TetrisEnv(World):
@@ -112,17 +112,17 @@ class TetrisEnv(World):
         stepping.observe_cells(self.width, self.height, states, observations)
         return observations
 
-    def nominal(self, dice: Dice) -> np.ndarray:
-        return empty_states(dice.count, self.width)
+    def nominal(self, rng: RandomStreams) -> np.ndarray:
+        return empty_states(rng.count, self.width)
 
-    def uniform(self, dice: Dice) -> np.ndarray:
-        return to_states(random_boards(dice, self.width, self.height))
+    def uniform(self, rng: RandomStreams) -> np.ndarray:
+        return to_states(random_boards(rng, self.width, self.height))
 
-    def expert(self, dice: Dice) -> np.ndarray:
-        return to_states(to_boards(super().expert(dice), self.width, self.height))
+    def expert(self, rng: RandomStreams) -> np.ndarray:
+        return to_states(to_boards(super().expert(rng), self.width, self.height))
 
-    def dangerous(self, dice: Dice) -> np.ndarray:
-        return from_pool(self._dangerous_pool, dice)
+    def dangerous(self, rng: RandomStreams) -> np.ndarray:
+        return from_pool(self._dangerous_pool, rng)
 
     def parse_state(self, state: Any) -> np.ndarray:
         return self.parse_start(state if isinstance(state, Mapping) else {"board": state})
@@ -147,9 +147,11 @@ class TetrisEnv(World):
             name = "dt10"
         return LinearController(name, self.width, self.height, self.rules)
 
-    def play_out(self, controller: Any, dice: Dice, max_steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def play_out(
+        self, controller: Any, rng: RandomStreams, max_steps: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`evaluate`'s fast path: returns, lengths and caps of whole games in compiled code."""
-        lines, pieces, capped = play_keys(controller, roll_keys(dice), max_steps, threads=None)
+        lines, pieces, capped = play_keys(controller, draw_keys(rng), max_steps, threads=None)
         return lines if self.reward == "lines" else capped - 1.0, pieces, capped
 
     def text(self, scene: Scene) -> str:

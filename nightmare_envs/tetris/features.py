@@ -1,34 +1,16 @@
-"""The named features of a placement: what they are called, their ranges, and the kernel that measures them."""
+"""The named features of a placement: what they are called, their sets and their ranges."""
 
 from collections.abc import Iterable
 
 import numpy as np
 
-from nightmare_envs.arguments import one_of
-from nightmare_envs.jit import kernel
-from nightmare_envs.tetris.lanes import (
-    LANES,
-    Lanes,
-    any_set,
-    bit_length,
-    bits_by_byte,
-    load,
-    maximum,
-    spread,
-    store,
-    to_float,
-)
-from nightmare_envs.tetris.pieces import CELLS, PER_COLUMN, TALL
-from nightmare_envs.tetris.rules import AFTER, FILLED, FULL, LANDING, LINES, bits_below, byte_total, width_of
-from nightmare_envs.tetris.terrain import measure_terrain, terrain_bounds
+from nightmare_envs.core.validation import one_of
+from nightmare_envs.tetris.kernels.lanes import LANES
+from nightmare_envs.tetris.kernels.measuring import HEIGHTS, MAX_HEIGHT, SURFACE, TERRAIN
+from nightmare_envs.tetris.kernels.terrain import terrain_bounds
 
 FEATURE_SETS = ("dt", "bcts", "dellacherie", "bertsekas", "terrain")
 
-# Rows of the measurements, in the order of `upper_bounds`. From HEIGHTS on come the heights, then their differences,
-# then the terrain.
-LANDING_HEIGHT, ERODED_CELLS, ROW_TRANSITIONS, COLUMN_TRANSITIONS, HOLES, WELLS = range(6)
-HOLE_DEPTH, ROWS_WITH_HOLES, DIVERSITY, MAX_HEIGHT, HEIGHTS = range(6, 11)
-_SURFACE, _TERRAIN = 1, 2
 _MORE_IS_BETTER = ("eroded_cells", "diversity")
 
 
@@ -74,89 +56,8 @@ def feature_rows(names: Iterable[str], width: int) -> tuple[np.ndarray, int]:
     known = list(upper_bounds(width, 0))
     rows = np.array([known.index(name) for name in names], np.int64)
     terrain = rows >= HEIGHTS + 2 * width - 1
-    return rows, int(_TERRAIN * terrain.any() + _SURFACE * (rows[~terrain] >= MAX_HEIGHT).any())
+    return rows, int(TERRAIN * terrain.any() + SURFACE * (rows[~terrain] >= MAX_HEIGHT).any())
 
 
 def measurement_scratch(width: int) -> np.ndarray:
     return np.zeros((len(upper_bounds(width, 0)), LANES), np.float32)
-
-
-@kernel
-def _twice_the_wells(column: Lanes, left: Lanes, right: Lanes) -> Lanes:
-    """d(d + 1) for each run of empty cells that has a well cell, from the top run down.
-
-    #.#   <- the topmost well cell
-    ..#      d = 3
-    #.#
-    ###   <- the next filled cell, or the floor
-    """
-    well_cells, total = left & right & ~column, spread(0)
-    while True:
-        top = bit_length(well_cells)
-        bottom = bit_length(column & bits_below(top))
-        total += (top - bottom) * (top - bottom + 1)
-        well_cells &= bits_below(bottom)
-        if not any_set(well_cells):
-            return total
-
-
-@kernel
-def _measure_move(shapes: np.ndarray, outcome: np.ndarray, out: np.ndarray) -> None:
-    landing, full, cleared = load(outcome, LANDING), load(outcome, FULL), spread(0)
-    if any_set(full):
-        for x in range(width_of(outcome)):
-            cleared += bits_by_byte(load(shapes, CELLS + PER_COLUMN * x) & (full >> landing))
-    store(out, LANDING_HEIGHT, to_float(2 * landing + load(shapes, TALL) - 1) * 0.5)
-    store(out, ERODED_CELLS, to_float(cleared * load(outcome, LINES)))
-
-
-@kernel
-def _measure_board(outcome: np.ndarray, out: np.ndarray) -> None:
-    width = width_of(outcome)
-    wall = left = load(outcome, AFTER + width)
-    across = upward = heights = wells = buried = holed_rows = steps = spread(0)
-    left_height = spread(-4)  # so far down that the step from the wall never counts
-    for x in range(width):
-        column = load(outcome, AFTER + x)
-        height = bit_length(column)
-        gaps = bits_below(height) ^ column
-        across += bits_by_byte(column ^ left)
-        # Going up, each run of holes adds two transitions to the one that every column has at its top.
-        upward += bits_by_byte(gaps & (column >> 1))
-        heights += height
-        wells += _twice_the_wells(column, left, load(outcome, AFTER + x + 1))
-        buried += bits_by_byte(column & (column + 1))  # adding 1 clears the cells that stand on the floor
-        holed_rows |= gaps
-        steps |= 1 << ((height - left_height) & 31)  # bits 30, 31, 0, 1 and 2 stand for -2 to 2
-        left, left_height = column, height
-    store(out, ROW_TRANSITIONS, to_float(byte_total(across + bits_by_byte(left ^ wall))))
-    store(out, COLUMN_TRANSITIONS, to_float(width + 2 * byte_total(upward)))
-    store(out, HOLES, to_float(heights - load(outcome, FILLED)))
-    store(out, WELLS, to_float(wells >> 1))
-    store(out, HOLE_DEPTH, to_float(byte_total(buried)))
-    store(out, ROWS_WITH_HOLES, to_float(byte_total(bits_by_byte(holed_rows))))
-    store(out, DIVERSITY, to_float(bits_by_byte((steps & 0b111) | ((steps >> 27) & 0b11000))))
-
-
-@kernel
-def _measure_surface(outcome: np.ndarray, out: np.ndarray) -> None:
-    width = width_of(outcome)
-    highest = left = spread(0)
-    for x in range(width):
-        height = bit_length(load(outcome, AFTER + x))
-        store(out, HEIGHTS + x, to_float(height))
-        if x:
-            store(out, HEIGHTS + width + x - 1, to_float(maximum(height - left, left - height)))
-        highest, left = maximum(highest, height), height
-    store(out, MAX_HEIGHT, to_float(highest))
-
-
-@kernel
-def measure(shapes: np.ndarray, outcome: np.ndarray, groups: int, out: np.ndarray) -> None:
-    """Fill `out` with the features of one block of dropped placements: the published nine, and `groups`."""
-    _measure_move(shapes, outcome, out)
-    _measure_board(outcome, out)
-    if groups & _SURFACE:
-        _measure_surface(outcome, out)
-    if groups & _TERRAIN:
-        measure_terrain(shapes, outcome, out[HEIGHTS + 2 * width_of(outcome) - 1 :])

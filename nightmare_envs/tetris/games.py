@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nightmare_envs.arguments import whole_number
-from nightmare_envs.dice import GeneratorDice, roll_keys
-from nightmare_envs.tetris.choosing import play_on
+from nightmare_envs.core.rng import SharedStream, draw_keys
+from nightmare_envs.core.validation import whole_number
 from nightmare_envs.tetris.controllers import LinearController
-from nightmare_envs.tetris.rules import begin_games
+from nightmare_envs.tetris.kernels.choosing import play_on
+from nightmare_envs.tetris.kernels.rules import begin_games
 from nightmare_envs.tetris.state import OVER, empty_states
 
 MAX_GAMES, NO_LIMIT = 10**7, -1
@@ -52,7 +52,7 @@ def play(
     """
     player = LinearController(controller, width, height, rules, lookahead)
     generator = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0))
-    keys = roll_keys(GeneratorDice(generator, whole_number("games", games, 1, MAX_GAMES)))
+    keys = draw_keys(SharedStream(generator, whole_number("games", games, 1, MAX_GAMES)))
     return play_keys(player, keys, max_pieces, threads)
 
 

@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nightmare_envs.arguments import whole_number
-from nightmare_envs.dice import GeneratorDice, roll_keys
+from nightmare_envs.core.rng import SharedStream, draw_keys
+from nightmare_envs.core.validation import whole_number
 from nightmare_envs.tetris.controllers import LinearController
 from nightmare_envs.tetris.games import on_threads, play_until
-from nightmare_envs.tetris.rules import begin_games
+from nightmare_envs.tetris.kernels.rules import begin_games
 from nightmare_envs.tetris.state import OVER, PIECE, UNDEALT, empty_states, stack_heights
 
 _SETTLING_PIECES, _CYCLES = 100, 8
@@ -104,5 +104,5 @@ class _Split:
     def _dealt(self, states: np.ndarray) -> np.ndarray:
         """With new pieces. Play stops at a level before it looks at the piece, so the boards do not depend on it."""
         states[:, PIECE] = UNDEALT
-        begin_games(states, roll_keys(GeneratorDice(self.generator, len(states))))
+        begin_games(states, draw_keys(SharedStream(self.generator, len(states))))
         return states

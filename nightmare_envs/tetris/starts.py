@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from nightmare_envs.dice import Dice, GeneratorDice
+from nightmare_envs.core.rng import RandomStreams, SharedStream
+from nightmare_envs.core.world import World
 from nightmare_envs.tetris.pieces import action_count
 from nightmare_envs.tetris.state import stack_heights, to_boards, to_states
-from nightmare_envs.world import World
 
 _FILL = 0.7
 _DANGEROUS_GAMES = 8192
 
 
-def random_boards(dice: Dice, width: int, height: int) -> np.ndarray:
+def random_boards(rng: RandomStreams, width: int, height: int) -> np.ndarray:
     """Stacks of 0 to `height - 1` rows, each row with at least one filled and one empty cell."""
-    stack = (dice.roll(1) * height).astype(int)
-    chance = dice.roll(height * width).reshape(-1, height, width)
+    stack = (rng.random(1) * height).astype(int)
+    chance = rng.random(height * width).reshape(-1, height, width)
     lowest, highest = chance.min(axis=2, keepdims=True), chance.max(axis=2, keepdims=True)
     cells = ((chance < _FILL) | (chance == lowest)) & (chance < highest)
     return cells & (np.arange(height)[::-1] < stack)[:, :, None]
@@ -26,7 +26,7 @@ def dangerous_states(world: World, width: int, height: int) -> np.ndarray:
     Each game stops when its stack first comes within 2 to 5 rows of the top, and has reached half the height.
     """
     generator, expert = np.random.default_rng(0), world.controller("expert")
-    states = world.restarts.choose({"restart": "nominal"})(GeneratorDice(generator, _DANGEROUS_GAMES))
+    states = world.restarts.choose({"restart": "nominal"})(SharedStream(generator, _DANGEROUS_GAMES))
     goals = np.maximum(height - generator.integers(2, 6, len(states)), height // 2)
     found = []
     while len(states):

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from nightmare_envs.arguments import text_grid, whole_number
+from nightmare_envs.core.validation import text_grid, whole_number
 
 PIECE, KEY, OVER, COLUMNS = 0, 1, 2, 3
 PAINT_PLANES = 3

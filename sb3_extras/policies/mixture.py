@@ -11,7 +11,7 @@ from stable_baselines3.common.type_aliases import Schedule
 from torch import nn
 from torch.distributions import Categorical, Independent, MixtureSameFamily, Normal
 
-from sb3_extras.options import check_count
+from sb3_extras.algorithms.options import check_count
 
 
 class MixtureDistribution(DiagGaussianDistribution):

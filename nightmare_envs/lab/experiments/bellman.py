@@ -7,11 +7,11 @@ import torch
 from torch import nn
 
 from nightmare_envs import exact
-from nightmare_envs.lab import figures
-from nightmare_envs.lab.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
-from nightmare_envs.lab.intervals import bootstrap, number
-from nightmare_envs.lab.lessons import count_of, world
-from nightmare_envs.lab.page import Media
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
+from nightmare_envs.lab.experiments.lessons import count_of, world
+from nightmare_envs.lab.reports import figures
+from nightmare_envs.lab.reports.intervals import bootstrap, number
+from nightmare_envs.lab.reports.page import Media
 
 SHOWN, SAMPLES = (11, 101, 201), 256
 

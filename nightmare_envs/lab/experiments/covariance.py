@@ -9,13 +9,13 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
 from nightmare_envs import evaluate
-from nightmare_envs.lab import figures
-from nightmare_envs.lab.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
-from nightmare_envs.lab.intervals import bootstrap, number
-from nightmare_envs.lab.lessons import draw_curves
-from nightmare_envs.lab.models import spread_seed
-from nightmare_envs.lab.page import Media, Table
-from nightmare_envs.lab.training import Checkpoints
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
+from nightmare_envs.lab.experiments.lessons import draw_curves
+from nightmare_envs.lab.reports import figures
+from nightmare_envs.lab.reports.intervals import bootstrap, number
+from nightmare_envs.lab.reports.page import Media, Table
+from nightmare_envs.lab.runs.models import spread_seed
+from nightmare_envs.lab.runs.training import Checkpoints
 from sb3_extras import NPG, REINFORCE, ActionFeaturePolicy, make_batched_env
 
 ENV = "NightmareTetrisSmall-v0"

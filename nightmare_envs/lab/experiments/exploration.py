@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from nightmare_envs import evaluate, exact
-from nightmare_envs.lab import figures
-from nightmare_envs.lab.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
-from nightmare_envs.lab.intervals import bootstrap, number
-from nightmare_envs.lab.lessons import world
-from nightmare_envs.lab.models import build_model
-from nightmare_envs.lab.page import Media, Table
-from nightmare_envs.lab.presets import preset_run
-from nightmare_envs.lab.tabular import METHODS, TabularLearner
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
+from nightmare_envs.lab.experiments.lessons import world
+from nightmare_envs.lab.experiments.value_learners import METHODS, TabularLearner
+from nightmare_envs.lab.reports import figures
+from nightmare_envs.lab.reports.intervals import bootstrap, number
+from nightmare_envs.lab.reports.page import Media, Table
+from nightmare_envs.lab.runs.models import build_model
+from nightmare_envs.lab.runs.presets import preset_run
 from sb3_extras import action_probabilities
 
 ENV, LEARNERS, RESTARTS = "NightmareChainMDP-v0", ("REINFORCE", "NPG", "PPO", *METHODS), ("nominal", "uniform")

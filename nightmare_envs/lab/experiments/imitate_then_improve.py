@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from nightmare_envs.lab import figures
-from nightmare_envs.lab.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
-from nightmare_envs.lab.intervals import bootstrap
-from nightmare_envs.lab.models import build_model, spread_seed, warm_start
-from nightmare_envs.lab.page import Media
-from nightmare_envs.lab.presets import preset_run
-from nightmare_envs.lab.training import film, score
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
+from nightmare_envs.lab.reports import figures
+from nightmare_envs.lab.reports.intervals import bootstrap
+from nightmare_envs.lab.reports.page import Media
+from nightmare_envs.lab.runs.models import build_model, spread_seed, warm_start
+from nightmare_envs.lab.runs.presets import preset_run
+from nightmare_envs.lab.runs.training import film, score
 
 LEARNERS = {"EpisodicNAC": ("enac", True), "PPO": ("ppo", True), "EpisodicNAC, not shown how": ("enac", False)}
 

@@ -6,12 +6,12 @@ import gymnasium as gym
 import numpy as np
 
 from nightmare_envs import exact
-from nightmare_envs.lab import figures
-from nightmare_envs.lab.experiment import Check, Experiment, Findings, Group, Scale
-from nightmare_envs.lab.intervals import bootstrap, number
-from nightmare_envs.lab.lessons import count_of, draw_curves, trainings, world
-from nightmare_envs.lab.page import Media, Table
-from nightmare_envs.players import as_player
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Group, Scale
+from nightmare_envs.lab.experiments.lessons import count_of, draw_curves, trainings, world
+from nightmare_envs.lab.reports import figures
+from nightmare_envs.lab.reports.intervals import bootstrap, number
+from nightmare_envs.lab.reports.page import Media, Table
+from nightmare_envs.scoring.players import as_player
 
 RESTARTS, LEARNERS = ("nominal", "uniform", "expert"), {"REINFORCE": 20, "NPG": 5, "PPO": 5}
 

@@ -6,14 +6,14 @@ import numpy as np
 from matplotlib.patches import Rectangle
 
 from nightmare_envs import evaluate, tetris
-from nightmare_envs.lab import figures
-from nightmare_envs.lab.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
-from nightmare_envs.lab.intervals import bootstrap
-from nightmare_envs.lab.lessons import world
-from nightmare_envs.lab.models import build_model
-from nightmare_envs.lab.page import Media
-from nightmare_envs.lab.presets import preset_run
-from nightmare_envs.lab.training import Checkpoints
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
+from nightmare_envs.lab.experiments.lessons import world
+from nightmare_envs.lab.reports import figures
+from nightmare_envs.lab.reports.intervals import bootstrap
+from nightmare_envs.lab.reports.page import Media
+from nightmare_envs.lab.runs.models import build_model
+from nightmare_envs.lab.runs.presets import preset_run
+from nightmare_envs.lab.runs.training import Checkpoints
 from nightmare_envs.tetris.pieces import landed
 
 WEIGHTS = tetris.CONTROLLERS["dellacherie"]

@@ -6,12 +6,12 @@ import numpy as np
 from scipy.special import expit, logit
 
 from nightmare_envs import exact
-from nightmare_envs.lab import figures
-from nightmare_envs.lab.experiment import Check, Experiment, Findings, Group, Scale
-from nightmare_envs.lab.intervals import bootstrap, number
-from nightmare_envs.lab.lessons import draw_curves, trainings, world
-from nightmare_envs.lab.page import Media
-from nightmare_envs.lab.runner import Task
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Group, Scale
+from nightmare_envs.lab.experiments.lessons import draw_curves, trainings, world
+from nightmare_envs.lab.reports import figures
+from nightmare_envs.lab.reports.intervals import bootstrap, number
+from nightmare_envs.lab.reports.page import Media
+from nightmare_envs.lab.runs.runner import Task
 
 FLOWS: dict[str, tuple[dict[str, Any], float]] = {
     "plain": ({}, 2.68e6),

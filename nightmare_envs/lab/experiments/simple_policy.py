@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from nightmare_envs import evaluate, exact
-from nightmare_envs.lab import figures
-from nightmare_envs.lab.experiment import Check, Experiment, Findings, Group, Scale
-from nightmare_envs.lab.intervals import bootstrap, number
-from nightmare_envs.lab.lessons import draw_curves, trainings, world
-from nightmare_envs.lab.page import Media
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Group, Scale
+from nightmare_envs.lab.experiments.lessons import draw_curves, trainings, world
+from nightmare_envs.lab.reports import figures
+from nightmare_envs.lab.reports.intervals import bootstrap, number
+from nightmare_envs.lab.reports.page import Media
 
 
 def plan(scale: Scale) -> dict[str, Any]:

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.special import rel_entr
 
 from nightmare_envs import exact
-from nightmare_envs.lab import figures
-from nightmare_envs.lab.experiment import Check, Experiment, Findings, Group, Scale
-from nightmare_envs.lab.intervals import bootstrap, number
-from nightmare_envs.lab.lessons import count_of, draw_curves, trainings, world
-from nightmare_envs.lab.page import Media
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Group, Scale
+from nightmare_envs.lab.experiments.lessons import count_of, draw_curves, trainings, world
+from nightmare_envs.lab.reports import figures
+from nightmare_envs.lab.reports.intervals import bootstrap, number
+from nightmare_envs.lab.reports.page import Media
 
 STEPS = (0.01, 0.1, 1.0)
 

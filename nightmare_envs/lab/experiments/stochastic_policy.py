@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from nightmare_envs import exact
-from nightmare_envs.lab import figures
-from nightmare_envs.lab.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
-from nightmare_envs.lab.intervals import bootstrap
-from nightmare_envs.lab.lessons import draw_curves, trainings, world
-from nightmare_envs.lab.page import Media
-from nightmare_envs.lab.tabular import TabularLearner
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
+from nightmare_envs.lab.experiments.lessons import draw_curves, trainings, world
+from nightmare_envs.lab.experiments.value_learners import TabularLearner
+from nightmare_envs.lab.reports import figures
+from nightmare_envs.lab.reports.intervals import bootstrap
+from nightmare_envs.lab.reports.page import Media
 
 LEARNERS, BEST = ("REINFORCE", "NPG", "PPO"), 2 - 2**0.5
 

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from nightmare_envs import tetris
-from nightmare_envs.lab import figures
-from nightmare_envs.lab.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
-from nightmare_envs.lab.intervals import bootstrap
-from nightmare_envs.lab.lessons import draw_curves, trainings
-from nightmare_envs.lab.page import Media, Table
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
+from nightmare_envs.lab.experiments.lessons import draw_curves, trainings
+from nightmare_envs.lab.reports import figures
+from nightmare_envs.lab.reports.intervals import bootstrap
+from nightmare_envs.lab.reports.page import Media, Table
 
 PUBLISHED = {
     "dellacherie": ("2,410; about 5 million", "by hand"),

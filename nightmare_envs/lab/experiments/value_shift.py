@@ -6,11 +6,11 @@ import numpy as np
 
 from nightmare_envs import exact
 from nightmare_envs.finite.env import to_rows
-from nightmare_envs.lab import figures
-from nightmare_envs.lab.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
-from nightmare_envs.lab.intervals import bootstrap, number
-from nightmare_envs.lab.lessons import trainings, world
-from nightmare_envs.lab.page import Media
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
+from nightmare_envs.lab.experiments.lessons import trainings, world
+from nightmare_envs.lab.reports import figures
+from nightmare_envs.lab.reports.intervals import bootstrap, number
+from nightmare_envs.lab.reports.page import Media
 
 SIZE, SAMPLES = 12, 60
 

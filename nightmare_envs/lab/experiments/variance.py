@@ -7,13 +7,13 @@ import torch
 
 from nightmare_envs import FiniteMDP, FiniteMDPEnv, exact
 from nightmare_envs.batch import NativeBatch
-from nightmare_envs.lab import figures
-from nightmare_envs.lab.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
-from nightmare_envs.lab.intervals import bootstrap
-from nightmare_envs.lab.models import spread_seed
-from nightmare_envs.lab.page import Media
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
+from nightmare_envs.lab.reports import figures
+from nightmare_envs.lab.reports.intervals import bootstrap
+from nightmare_envs.lab.reports.page import Media
+from nightmare_envs.lab.runs.models import spread_seed
 from sb3_extras import REINFORCE
-from sb3_extras.batched_env import BatchedVecEnv
+from sb3_extras.rollouts.batched_env import BatchedVecEnv
 
 ESTIMATORS: dict[str, dict[str, Any]] = {
     "total return": {"returns": "total", "baseline": None},

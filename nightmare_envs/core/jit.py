@@ -1,0 +1,31 @@
+"""The one way that kernels are compiled."""
+
+import zlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile on first call, cache on disk, and run without the GIL.
+
+    Kernels fill arrays that their caller allocates. That lets them do without Numba's reference counting, whose
+    atomic operations would otherwise cost more than a move of a small world.
+    """
+    function.__qualname__ += f"_{_checksum(function.__module__.split('.')[1]):08x}"
+    return numba.njit(cache=True, nogil=True, error_model="numpy", forceinline=True, _nrt=False)(function)
+
+
+@cache
+def _checksum(subpackage: str) -> int:
+    """Goes into the name of a kernel's cache file.
+
+    Numba watches only the kernel's own source file, and would run stale code after a change to one that it calls.
+    Kernels use functions and constants from their own subpackage, and from `core/rng.py`.
+    """
+    core = Path(__file__).parent
+    sources = [*sorted((core.parent / subpackage).rglob("*.py")), core / "rng.py"]
+    return zlib.crc32(b"".join(source.read_bytes() for source in sources))

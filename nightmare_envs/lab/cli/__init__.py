@@ -1,0 +1,5 @@
+"""The `nightmare` command."""
+
+from nightmare_envs.lab.cli.commands import main
+
+__all__ = ["main"]

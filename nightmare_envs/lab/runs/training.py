@@ -1,0 +1,112 @@
+"""One training run, scored from the nominal start as it goes."""
+
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback
+
+from nightmare_envs import exact
+from nightmare_envs.scoring.evaluation import Evaluation, evaluate
+from nightmare_envs.finite.env import FiniteMDPEnv
+from nightmare_envs.lab.runs.models import build_model, model_bytes, own_chance, quick_form, spread_seed, warm_start
+from nightmare_envs.lab.runs.presets import Run
+from nightmare_envs.tetris.env import TetrisEnv
+from nightmare_envs.scoring.video import record_video
+
+_FILM_SECONDS, _SMALL_BOARD_GAMES = 20, 300
+
+
+class Checkpoints(BaseCallback):
+    """Calls `measure` at each of `marks` samples, keeps that off the clock, and stops training at the last mark.
+
+    `seconds` is processor time, so runs that share a machine do not slow each other's clocks.
+    """
+
+    def __init__(self, marks: Any, measure: Callable[[], Any], progress: Callable[[int], None] | None = None) -> None:
+        super().__init__()
+        self.marks, self.measure, self.progress = list(marks), measure, progress
+        self.samples: list[int] = []
+        self.seconds: list[float] = []
+        self.measured: list[Any] = []
+
+    def _on_training_start(self) -> None:
+        self._started = time.process_time()
+
+    def _on_step(self) -> bool:
+        while len(self.samples) < len(self.marks) - 1 and self.num_timesteps >= self.marks[len(self.samples)]:
+            self._take()
+        if self.progress and self.n_calls % 64 == 0:
+            self.progress(self.num_timesteps)
+        return self.num_timesteps <= self.marks[-1]
+
+    def _on_training_end(self) -> None:
+        while len(self.samples) < len(self.marks):
+            self._take()
+
+    def _take(self) -> None:
+        paused = time.process_time()
+        self.samples.append(self.model.num_timesteps)
+        self.seconds.append(paused - self._started)
+        self.measured.append(self.measure())
+        self._started += time.process_time() - paused
+
+
+def score(model: Any, run: Run, episodes: int, seed: int, **changes: Any) -> Evaluation:
+    options = run.env_options | changes
+    with own_chance(seed):
+        return evaluate(run.env, quick_form(model, gym.make(run.env, **options)), episodes, seed=seed, **options)
+
+
+def film(model: Any, run: Run, seconds: int = _FILM_SECONDS) -> bytes:
+    env = gym.make(run.env, render_mode="rgb_array", **run.env_options)
+    policy, seed = quick_form(model, env), spread_seed(run.seed)[2]
+    if isinstance(env.unwrapped, FiniteMDPEnv):
+        env.unwrapped.overlay(policy=policy)
+    with tempfile.TemporaryDirectory() as folder, own_chance(seed):
+        steps = seconds * env.metadata.get("render_fps", 30)
+        return record_video(env, policy, Path(folder, "film.mp4"), seed=seed, max_steps=steps).read_bytes()
+
+
+def train(
+    points: int = 12, video: bool = False, progress: Callable[[int], None] | None = None, **settings: Any
+) -> dict[str, Any]:
+    """Train `Run(**settings)`. The result has a curve of `points` scores, the final score, and `model.zip`."""
+    run = Run(**settings)
+    model, (_, curve_seed, final_seed) = build_model(run), spread_seed(run.seed)
+    shown = warm_start(model, run)
+    marks = np.geomspace(run.steps, max(run.steps / 200, 1), points).round()[::-1]
+    curve = Checkpoints(marks, lambda: score(model, run, max(run.episodes // 5, 1), curve_seed).mean, progress)
+    model.learn(run.steps, curve)
+    final = score(model, run, run.episodes, final_seed)
+    return {
+        "curve": {"samples": np.add(curve.samples, shown), "seconds": curve.seconds, "score": curve.measured},
+        "samples": model.num_timesteps + shown,
+        "seconds": curve.seconds[-1],
+        "score": final.mean,
+        "capped": final.capped.mean(),
+        "greedy": final.greedy,
+        "summary": str(final),
+        **_particulars(model, run, final_seed),
+        "model.zip": model_bytes(model),
+        **({"video.mp4": film(model, run)} if video else {}),
+    }
+
+
+def _particulars(model: Any, run: Run, seed: int) -> dict[str, Any]:
+    """What only some worlds can say of a policy."""
+    env: Any = gym.make(run.env, **run.env_options)
+    world, policy = env.unwrapped, quick_form(model, env)
+    if isinstance(world, FiniteMDPEnv):
+        horizon = env.spec.max_episode_steps if world.mdp.gamma == 1 else None
+        return {"exact_value": exact.expected_return(world.mdp, policy, horizon), "table": policy}
+    if not isinstance(world, TetrisEnv) or not isinstance(policy, dict):
+        return {}
+    if env.spec.max_episode_steps is None:
+        return {"weights": policy}
+    small = score(model, run, _SMALL_BOARD_GAMES, seed, height=10, max_episode_steps=-1)
+    return {"weights": policy, "small_board_score": small.mean}

@@ -1,0 +1,1 @@
+"""Playing any policy on any env, for a score or a video."""

@@ -1,0 +1,105 @@
+"""The kernels behind the env's `step`, observations and masks."""
+
+import numpy as np
+
+from nightmare_envs.core.jit import kernel
+from nightmare_envs.tetris.kernels.lanes import LANES, any_set, load
+from nightmare_envs.tetris.kernels.measuring import measure
+from nightmare_envs.tetris.kernels.rules import FITS, drop, paint, settle
+from nightmare_envs.tetris.pieces import COUNT
+from nightmare_envs.tetris.state import COLUMNS, OVER, PIECE
+
+
+@kernel
+def place(
+    shapes: np.ndarray, height: int, outcome: np.ndarray, states: np.ndarray, actions: np.ndarray, lines: np.ndarray
+) -> None:
+    """Play one action in each game. An overflow leaves the board as it was, and marks the game as over."""
+    for i in range(len(states)):
+        state = states[i]
+        block, lane = shapes[state[PIECE], actions[i] // LANES], actions[i] % LANES
+        drop(block, state, height, outcome)
+        if outcome[FITS, lane]:
+            paint(block, state, outcome, lane)
+            lines[i] = settle(state, outcome, lane)
+        else:
+            lines[i], state[OVER] = 0, 1
+
+
+@kernel
+def mark_fitting(shapes: np.ndarray, height: int, outcome: np.ndarray, states: np.ndarray, masks: np.ndarray) -> None:
+    """Set, in masks that start false, the actions that are distinct and fit."""
+    for i in range(len(states)):
+        blocks = shapes[states[i, PIECE]]
+        count = 0 if states[i, OVER] else blocks[0, COUNT, 0]
+        for first in range(0, count, LANES):
+            drop(blocks[first // LANES], states[i], height, outcome)
+            for lane in range(min(LANES, count - first)):
+                masks[i, first + lane] = outcome[FITS, lane] != 0
+
+
+@kernel
+def observe_features(
+    shapes: np.ndarray,
+    height: int,
+    outcome: np.ndarray,
+    measured: np.ndarray,
+    rows: np.ndarray,
+    groups: int,
+    worst: np.ndarray,
+    states: np.ndarray,
+    observations: np.ndarray,
+    stuck: np.ndarray,
+) -> None:
+    """Write each action's features (`rows` of the measurements) and flag, and whether no action fits.
+
+    `worst` is the whole row of an action that overflows.
+    """
+    flag, stride = len(rows), len(rows) + 1
+    for i in range(len(states)):
+        state, blocks, observation = states[i], shapes[states[i, PIECE]], observations[i]
+        count, overflows = blocks[0, COUNT, 0], 0
+        for first in range(0, count, LANES):
+            drop(blocks[first // LANES], state, height, outcome)
+            measure(blocks[first // LANES], outcome, groups, measured)
+            out = observation[first * stride :]
+            if count - first >= LANES:  # with a constant count, the copy unrolls
+                _transpose(measured, rows, LANES, out)
+            else:
+                _transpose(measured, rows, count - first, out)
+            if state[OVER] or any_set(~load(outcome, FITS)):
+                for lane in range(min(LANES, count - first)):
+                    if state[OVER] or not outcome[FITS, lane]:
+                        overflows += 1
+                        for k in range(stride):
+                            out[lane * stride + k] = worst[k]
+        stuck[i] = overflows == count
+        repeats = observation[count * stride :]
+        for k in range(len(repeats)):
+            repeats[k] = observation[k]
+        for k in range(flag, len(repeats), stride):
+            repeats[np.uint64(k)] = 0
+
+
+@kernel
+def observe_cells(width: int, height: int, states: np.ndarray, observations: np.ndarray) -> None:
+    """Write the cells, top row first, and then the piece one-hot, into observations that start as zeros."""
+    for i in range(len(states)):
+        columns, observation = states[i, COLUMNS:], observations[i]
+        for y in range(height):
+            row = observation[y * width :]
+            for x in range(width):
+                row[x] = np.int32(columns[x] >> (height - 1 - y) & 1)
+        observation[height * width + states[i, PIECE]] = 1
+
+
+@kernel
+def _transpose(measured: np.ndarray, rows: np.ndarray, lanes: int, out: np.ndarray) -> None:
+    """Write each lane's features and a set flag. Unsigned indices spare Numba's check for negative ones."""
+    stride = len(rows) + 1
+    for k in range(len(rows)):
+        values = measured[np.uint64(rows[k])]
+        for lane in range(lanes):
+            out[np.uint64(lane * stride + k)] = values[lane]
+    for lane in range(lanes):
+        out[np.uint64(lane * stride + len(rows))] = 1

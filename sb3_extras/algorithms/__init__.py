@@ -1,0 +1,1 @@
+"""The algorithms, each of which adds one idea to the one before."""

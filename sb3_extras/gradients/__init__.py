@@ -1,0 +1,1 @@
+"""From a batch to a direction: advantages, the surrogate objective and the Fisher matrices."""

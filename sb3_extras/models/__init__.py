@@ -1,0 +1,1 @@
+"""Trained models of any SB3 algorithm: their files, and playing them."""

@@ -1,0 +1,1 @@
+"""The backends that run a policy's actor and critic."""
