@@ -12,11 +12,11 @@ from gymnasium.envs.registration import load_env_creator
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from nightmare_base.arguments import whole_number
 from nightmare_envs.core.actions import checked_batch
 from nightmare_envs.core.restarts import Sampler
 from nightmare_envs.core.rng import SeparateStreams, seed_streams
 from nightmare_envs.core.scenes import History
-from nightmare_envs.core.validation import whole_number
 from nightmare_envs.core.world import World
 from nightmare_envs.registry import WORLDS
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from nightmare_base.arguments import one_of
 from nightmare_envs.core.rng import RandomStreams
-from nightmare_envs.core.validation import one_of
 from nightmare_envs.core.world import Controller, World
 
 

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 from gymnasium import spaces
 
+from nightmare_base.arguments import one_of
 from nightmare_envs.continuous.box import BoxWorld, unit_box
 from nightmare_envs.core.jit import kernel
 from nightmare_envs.core.rng import RandomStreams
-from nightmare_envs.core.validation import one_of
 from nightmare_envs.core.world import Controller
 
 LEFT_WALL, RIGHT_WALL, MAX_SPEED, GRAVITY = -1.2, 0.6, 0.07, 0.0025

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from nightmare_base.arguments import real_number, whole_number
 from nightmare_envs.continuous.box import BoxWorld, unit_box
 from nightmare_envs.core.jit import kernel
 from nightmare_envs.core.rng import RandomStreams
-from nightmare_envs.core.validation import real_number, whole_number
 from nightmare_envs.core.world import Controller
 
 _WALL = 25.0

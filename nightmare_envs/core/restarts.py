@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nightmare_base.arguments import one_of, real_number
 from nightmare_envs.core.rng import RandomStreams, SharedStream, draw_keys
-from nightmare_envs.core.validation import one_of, real_number
 
 if TYPE_CHECKING:
     from nightmare_envs.core.world import Controller, World

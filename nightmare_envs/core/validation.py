@@ -1,33 +1,9 @@
-"""Checks of what users pass, with errors that name the cause."""
+"""Checks of the grids and tables that users pass, with errors that name the cause."""
 
-import difflib
-import math
-from collections.abc import Collection, Iterable
-from numbers import Integral, Real
-from typing import Any
+from collections.abc import Iterable
 
-
-def one_of(what: str, value: Any, known: Collection[str]) -> str:
-    """`value` if it is a known name; otherwise an error that suggests the nearest."""
-    if isinstance(value, str) and value in known:
-        return value
-    near = difflib.get_close_matches(str(value), known, n=1)
-    hint = f" Did you mean {near[0]!r}?" if near else ""
-    raise ValueError(f"Unknown {what} {value!r}.{hint} Choose from: {', '.join(known)}.")
-
-
-def whole_number(what: str, value: Any, low: int, high: float = math.inf) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
-        span = f"of at least {low:,}" if high == math.inf else f"from {low:,} to {high:,}"
-        raise ValueError(f"{what} must be a whole number {span}, not {value!r}.")
-    return int(value)
-
-
-def real_number(what: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
-    if not isinstance(value, Real) or not math.isfinite(value) or not low <= float(value) <= high:
-        span = "" if (low, high) == (-math.inf, math.inf) else f" from {low:g} to {high:g}"
-        raise ValueError(f"{what} must be a finite number{span}, not {value!r}.")
-    return float(value)
+import numpy as np
+from numpy.typing import ArrayLike
 
 
 def text_grid(what: str, text: str | Iterable[str], letters: str, width: int | None = None) -> list[str]:
@@ -40,3 +16,15 @@ def text_grid(what: str, text: str | Iterable[str], letters: str, width: int | N
         if len(row) != (width := width or len(row)):
             raise ValueError(f"Row {number} of the {what}, {row!r}, has {len(row)} cells, not {width}.")
     return rows
+
+
+def probability_rows(table: ArrayLike) -> np.ndarray:
+    """A policy's table of probabilities, with its rows scaled to sum to exactly 1."""
+    rows = np.asarray(table, float)
+    sums = rows.sum(axis=1, keepdims=True)
+    if len(bad := np.flatnonzero(~(rows >= 0).all(axis=1) | ~(np.abs(sums[:, 0] - 1) <= 1e-5))):
+        raise ValueError(
+            f"Row {bad[0]} of the policy, {rows[bad[0]]}, is not a probability distribution. "
+            "In `exact`, logits go in a Softmax."
+        )
+    return rows / sums

@@ -15,11 +15,11 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from nightmare_base.arguments import one_of
 from nightmare_envs.core.actions import checked_index, checked_vector
 from nightmare_envs.core.restarts import Restarts, Sampler, from_list, from_pool, visited_states
 from nightmare_envs.core.rng import RandomStreams, SharedStream
 from nightmare_envs.core.scenes import History, Scene
-from nightmare_envs.core.validation import one_of
 from nightmare_envs.rendering.overlays import Overlay
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import integrate, optimize
 
-from nightmare_envs.core.validation import real_number, whole_number
+from nightmare_base.arguments import real_number, whole_number
 from nightmare_envs.exact.gradients import gradient, natural_gradient
 from nightmare_envs.exact.linear import Unanswerable
 from nightmare_envs.exact.long_run import average_reward

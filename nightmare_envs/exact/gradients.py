@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from nightmare_envs.core.validation import one_of, real_number
+from nightmare_base.arguments import one_of, real_number
 from nightmare_envs.exact import policy_values
 from nightmare_envs.exact.linear import Resolvent, Unanswerable
 from nightmare_envs.exact.long_run import differential_advantages

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from nightmare_envs.core.validation import real_number, whole_number
+from nightmare_base.arguments import real_number, whole_number
 
 _TOLERANCE = 1e-6  # float32 probabilities pass
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nightmare_envs.core.validation import real_number
+from nightmare_base.arguments import real_number
 from nightmare_envs.exact.linear import MAX_STEPS, Resolvent, Unanswerable
 from nightmare_envs.exact.mdp import FiniteMDP
 from nightmare_envs.exact.policies import chain_of

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
+from nightmare_envs.core.validation import probability_rows
 from nightmare_envs.exact.mdp import FiniteMDP
 
 
@@ -32,10 +33,7 @@ def as_table(mdp: FiniteMDP, policy: Any) -> tuple[np.ndarray, np.ndarray]:
     table = policy.probabilities if isinstance(policy, Softmax) else np.asarray(policy, float)
     if table.shape not in ((mdp.n_observations, mdp.n_actions), (mdp.n_states, mdp.n_actions)):
         raise ValueError(f"The policy must have shape {(mdp.n_observations, mdp.n_actions)}, not {table.shape}.")
-    sums = table.sum(axis=1, keepdims=True)
-    if len(bad := np.flatnonzero(~(table >= 0).all(axis=1) | (np.abs(sums[:, 0] - 1) > 1e-5))):
-        raise ValueError(f"Row {bad[0]} of the policy, {table[bad[0]]}, is no distribution. Logits go in a Softmax.")
-    return table / sums, mdp.observations if len(table) == mdp.n_observations else np.arange(mdp.n_states)
+    return probability_rows(table), mdp.observations if len(table) == mdp.n_observations else np.arange(mdp.n_states)
 
 
 def induced_chain(mdp: FiniteMDP, policy: Any) -> tuple[sparse.csr_array, np.ndarray]:

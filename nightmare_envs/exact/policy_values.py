@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nightmare_envs.core.validation import whole_number
+from nightmare_base.arguments import whole_number
 from nightmare_envs.exact.linear import MAX_STEPS, Resolvent, Unanswerable, reaching
 from nightmare_envs.exact.mdp import FiniteMDP
 from nightmare_envs.exact.policies import induced_chain

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from nightmare_base.arguments import one_of, whole_number
 from nightmare_envs import exact
 from nightmare_envs.core.jit import kernel
 from nightmare_envs.core.restarts import Sampler
 from nightmare_envs.core.rng import RandomStreams, next_uniform
 from nightmare_envs.core.scenes import Scene
-from nightmare_envs.core.validation import one_of, whole_number
 from nightmare_envs.core.world import Controller, World
 from nightmare_envs.exact.mdp import FiniteMDP
 

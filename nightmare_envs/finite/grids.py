@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from nightmare_base.arguments import real_number, whole_number
 from nightmare_envs.core.scenes import Scene
-from nightmare_envs.core.validation import real_number, text_grid, whole_number
+from nightmare_envs.core.validation import text_grid
 from nightmare_envs.exact.mdp import FiniteMDP
 from nightmare_envs.finite.env import STATE, FiniteMDPEnv
 

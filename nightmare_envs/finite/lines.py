@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nightmare_envs.core.validation import whole_number
+from nightmare_base.arguments import whole_number
 from nightmare_envs.exact.mdp import FiniteMDP
 from nightmare_envs.finite.env import FiniteMDPEnv
 

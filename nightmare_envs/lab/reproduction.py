@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
-from nightmare_envs.core.validation import one_of
+from nightmare_base.arguments import one_of
 from nightmare_envs.lab.experiments import NAMES
 from nightmare_envs.lab.experiments.experiment import Experiment, Group, Scale
 from nightmare_envs.lab.reports.page import Section, Table, failure_sections, write_page

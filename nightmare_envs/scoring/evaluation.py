@@ -9,9 +9,9 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
+from nightmare_base.arguments import whole_number
 from nightmare_envs.batch import NativeBatch
 from nightmare_envs.core.rng import SeparateStreams, seed_streams
-from nightmare_envs.core.validation import whole_number
 from nightmare_envs.core.world import World
 from nightmare_envs.scoring.players import Player, as_player, names_controller, nominal_options, scored_greedily
 

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, iterate
 
+from nightmare_envs.core.validation import probability_rows
 from nightmare_envs.core.world import World
 from nightmare_envs.registry import WORLDS
 
@@ -81,7 +82,4 @@ def _checked_table(policy: Any, env: gym.Env) -> np.ndarray:
             "A policy is a model with predict(), a controller's name, a function of the observation, or on Discrete "
             f"spaces a table with a row of probabilities for each observation. This is none of them: {policy!r:.80}"
         )
-    sums = table.sum(axis=1, keepdims=True, dtype=float)
-    if len(bad := np.flatnonzero(~(table >= 0).all(axis=1) | ~np.isclose(sums[:, 0], 1))):
-        raise ValueError(f"Row {bad[0]} of the policy, {table[bad[0]]}, is not a probability distribution.")
-    return table / sums
+    return probability_rows(table)

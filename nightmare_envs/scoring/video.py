@@ -12,8 +12,8 @@ import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
 from PIL import Image, ImageChops
 
+from nightmare_base.arguments import one_of, whole_number
 from nightmare_envs.core.files import replacing
-from nightmare_envs.core.validation import one_of, whole_number
 from nightmare_envs.core.world import World
 from nightmare_envs.scoring.players import as_player, nominal_options, scored_greedily
 

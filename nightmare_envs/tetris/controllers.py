@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nightmare_envs.core.validation import one_of, real_number, whole_number
+from nightmare_base.arguments import one_of, real_number, whole_number
 from nightmare_envs.tetris.features import feature_names, feature_rows, measurement_scratch
 from nightmare_envs.tetris.kernels.choosing import choose_all
 from nightmare_envs.tetris.kernels.lanes import LANES

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from nightmare_base.arguments import one_of
 from nightmare_envs.core.restarts import from_pool
 from nightmare_envs.core.rng import RandomStreams, draw_keys
 from nightmare_envs.core.scenes import Scene
-from nightmare_envs.core.validation import one_of
 from nightmare_envs.core.world import World
 from nightmare_envs.tetris import features as named
 from nightmare_envs.tetris.controllers import CONTROLLERS, LinearController

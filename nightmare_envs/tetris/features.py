@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from nightmare_envs.core.validation import one_of
+from nightmare_base.arguments import one_of
 from nightmare_envs.tetris.kernels.lanes import LANES
 from nightmare_envs.tetris.kernels.measuring import HEIGHTS, MAX_HEIGHT, SURFACE, TERRAIN
 from nightmare_envs.tetris.kernels.terrain import terrain_bounds

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nightmare_base.arguments import whole_number
 from nightmare_envs.core.rng import SharedStream, draw_keys
-from nightmare_envs.core.validation import whole_number
 from nightmare_envs.tetris.controllers import LinearController
 from nightmare_envs.tetris.kernels.choosing import play_on
 from nightmare_envs.tetris.kernels.rules import begin_games

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nightmare_envs.core.validation import one_of
+from nightmare_base.arguments import one_of
 from nightmare_envs.tetris.kernels.lanes import LANES
 
 # The order of rotations breaks ties between placements, which moves Dellacherie's integer formula by a few percent.

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nightmare_base.arguments import whole_number
 from nightmare_envs.core.rng import SharedStream, draw_keys
-from nightmare_envs.core.validation import whole_number
 from nightmare_envs.tetris.controllers import LinearController
 from nightmare_envs.tetris.games import on_threads, play_until
 from nightmare_envs.tetris.kernels.rules import begin_games

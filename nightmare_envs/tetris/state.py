@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from nightmare_envs.core.validation import text_grid, whole_number
+from nightmare_base.arguments import whole_number
+from nightmare_envs.core.validation import text_grid
 
 PIECE, KEY, OVER, COLUMNS = 0, 1, 2, 3
 PAINT_PLANES = 3

@@ -8,7 +8,7 @@ import numpy as np
 import torch as th
 from gymnasium import spaces
 
-from sb3_extras.algorithms.options import check_count, check_number
+from nightmare_base.arguments import real_number, whole_number
 from sb3_extras.networks.actor import Actor
 from sb3_extras.policies.softmax import MASKED
 
@@ -52,9 +52,9 @@ def imitate(
     :param updates: Adam steps, with a learning rate that falls to zero.
     :param fit_std: Also fit a Gaussian's spread. A steady expert drives it to zero, which leaves nothing to explore.
     """
-    check_count("updates", updates)
-    check_count("batch_size", batch_size)
-    check_number("learning_rate", learning_rate)
+    whole_number("updates", updates, 1)
+    whole_number("batch_size", batch_size, 1)
+    real_number("learning_rate", learning_rate, 0)
     actor, generator = Actor(model.policy), np.random.default_rng(seed)
     log_likelihood, count = _likelihood(model, actor, observations, np.asarray(actions))
     everything = np.split(np.arange(count), range(batch_size, count, batch_size))

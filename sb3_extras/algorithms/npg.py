@@ -8,7 +8,8 @@ import torch as th
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
-from sb3_extras.algorithms.options import check_choice, check_count, check_number, check_schedule
+from nightmare_base.arguments import one_of, real_number, whole_number
+from sb3_extras.algorithms.options import check_schedule
 from sb3_extras.algorithms.policy_gradient import PolicyGradient
 from sb3_extras.gradients.fisher import Fisher, PathFisher, StateFisher, conjugate_gradient, knows_fisher
 from sb3_extras.gradients.surrogate import Surrogate, episode_scores
@@ -144,14 +145,14 @@ class NPG(PolicyGradient):
 
     def _check_options(self) -> None:
         super()._check_options()
-        check_choice("fisher", self.fisher, ("states", "paths"))
-        check_choice("solver", self.solver, ("auto", "exact", "cg"))
-        check_count("cg_max_steps", self.cg_max_steps)
-        check_count("line_search_max_iter", self.line_search_max_iter)
-        check_count("sub_sampling_factor", 1 if self.sub_sampling_factor is None else self.sub_sampling_factor)
+        one_of("fisher", self.fisher, ("states", "paths"))
+        one_of("solver", self.solver, ("auto", "exact", "cg"))
+        whole_number("cg_max_steps", self.cg_max_steps, 1)
+        whole_number("line_search_max_iter", self.line_search_max_iter, 1)
+        whole_number("sub_sampling_factor", 1 if self.sub_sampling_factor is None else self.sub_sampling_factor, 1)
         for name in ("target_kl", "step_size"):
             check_schedule(name, getattr(self, name) or 0)
-        check_number("cg_damping", self.cg_damping or 0)
-        check_number("line_search_shrinking_factor", self.line_search_shrinking_factor, 0, 1)
+        real_number("cg_damping", self.cg_damping or 0, 0)
+        real_number("line_search_shrinking_factor", self.line_search_shrinking_factor, 0, 1)
         if self.fisher == "paths" and self.n_steps is not None:
             raise ValueError("fisher='paths' needs whole episodes: give n_episodes, not n_steps.")

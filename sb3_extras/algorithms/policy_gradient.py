@@ -17,8 +17,9 @@ from stable_baselines3.common.policies import (
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
 from stable_baselines3.common.utils import FloatSchedule, explained_variance, update_learning_rate
 
+from nightmare_base.arguments import real_number, whole_number
 from sb3_extras import policies
-from sb3_extras.algorithms.options import check_count, check_number, check_schedule, refuse_unknown
+from sb3_extras.algorithms.options import check_schedule, refuse_unknown
 from sb3_extras.gradients.advantages import Estimator
 from sb3_extras.gradients.linear_rows import RowSurrogate, has_linear_rows, row_sampler
 from sb3_extras.gradients.surrogate import Surrogate
@@ -228,12 +229,12 @@ class PolicyGradient(OnPolicyAlgorithm):
     def _check_options(self) -> None:
         _ = self.estimator
         check_schedule("learning_rate", self.learning_rate)
-        check_number("ent_coef", self.ent_coef, -np.inf)
-        check_number("average_last", self.average_last, 0, 1)
-        check_count("batch_size", self.batch_size)
-        check_count("n_critic_updates", self.n_critic_updates, 0)
+        real_number("ent_coef", self.ent_coef, -np.inf)
+        real_number("average_last", self.average_last, 0, 1)
+        whole_number("batch_size", self.batch_size, 1)
+        whole_number("n_critic_updates", self.n_critic_updates, 0)
         if self.max_batch_steps is not None:
-            check_count("max_batch_steps", self.max_batch_steps)
+            whole_number("max_batch_steps", self.max_batch_steps, 1)
 
     def _collect(self, callback: Any) -> Batch | None:
         self.policy.set_training_mode(False)  # in updates too: with dropout on, no KL could be measured

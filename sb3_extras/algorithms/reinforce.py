@@ -6,7 +6,8 @@ from typing import Any
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
-from sb3_extras.algorithms.options import check_number, check_schedule
+from nightmare_base.arguments import real_number
+from sb3_extras.algorithms.options import check_schedule
 from sb3_extras.algorithms.policy_gradient import PolicyGradient
 from sb3_extras.gradients.surrogate import Surrogate
 
@@ -42,7 +43,7 @@ class REINFORCE(PolicyGradient):
         super()._check_options()
         check_schedule("critic_learning_rate", self.critic_learning_rate)
         if self.max_grad_norm != math.inf:
-            check_number("max_grad_norm", self.max_grad_norm)
+            real_number("max_grad_norm", self.max_grad_norm, 0)
 
     def _update_actor(self, surrogate: Surrogate) -> tuple[float, float]:
         norm = float(surrogate.gradient.norm())

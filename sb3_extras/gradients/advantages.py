@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sb3_extras.algorithms.options import check_choice, check_count, check_number
+from nightmare_base.arguments import one_of, real_number, whole_number
 from sb3_extras.gradients.surrogate import episode_scores
 from sb3_extras.networks.actor import Actor
 from sb3_extras.rollouts.storage import Batch
@@ -24,17 +24,17 @@ class Estimator:
     normalize_advantage: bool
 
     def __post_init__(self) -> None:
-        check_choice("returns", self.returns, ("total", "to_go", "gae"))
-        check_choice("baseline", self.baseline, (None, "mean", "optimal", "value"))
-        check_number("gamma", self.gamma, 0, 1)
+        one_of("returns", self.returns, ("total", "to_go", "gae"))
+        one_of("baseline", self.baseline, (None, "mean", "optimal", "value"))
+        real_number("gamma", self.gamma, 0, 1)
         if (self.n_episodes is None) == (self.n_steps is None):
             raise ValueError("Give n_episodes or n_steps, not both.")
         if self.n_steps is None:
-            check_count("n_episodes", self.n_episodes, 2 if self.baseline in ("mean", "optimal") else 1)
+            whole_number("n_episodes", self.n_episodes, 2 if self.baseline in ("mean", "optimal") else 1)
         else:
-            check_count("n_steps", self.n_steps)
+            whole_number("n_steps", self.n_steps, 1)
         if self.returns == "gae":
-            check_number("gae_lambda", self.gae_lambda, 0, 1)
+            real_number("gae_lambda", self.gae_lambda, 0, 1)
             if self.baseline != "value":
                 raise ValueError("returns='gae' is built from a critic's values, so it needs baseline='value'.")
         elif self.gae_lambda is not None:

@@ -11,7 +11,7 @@ from stable_baselines3.common.type_aliases import Schedule
 from torch import nn
 from torch.distributions import Categorical, Independent, MixtureSameFamily, Normal
 
-from sb3_extras.algorithms.options import check_count
+from nightmare_base.arguments import whole_number
 
 
 class MixtureDistribution(DiagGaussianDistribution):
@@ -66,7 +66,7 @@ class GaussianMixturePolicy(ActorCriticPolicy):
     ) -> None:
         if not isinstance(action_space, spaces.Box) or kwargs.get("use_sde"):
             raise ValueError("GaussianMixturePolicy needs Box actions, and has its own noise in place of gSDE.")
-        check_count("n_components", n_components)
+        whole_number("n_components", n_components, 1)
         self.n_components = n_components
         if isinstance(observation_space, spaces.Dict):
             kwargs.setdefault("features_extractor_class", CombinedExtractor)

@@ -14,7 +14,7 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from sb3_extras.algorithms.options import check_count
+from nightmare_base.arguments import whole_number
 
 
 def make_batched_env(id: str, n_envs: int, seed: int | None = None, **env_kwargs: Any) -> VecEnv:
@@ -23,7 +23,7 @@ def make_batched_env(id: str, n_envs: int, seed: int | None = None, **env_kwargs
     An env whose native batch takes `autoreset_mode` runs as that batch. SB3 needs resets in the same step, which
     other native batches cannot do, so those envs run one by one.
     """
-    check_count("n_envs", n_envs)
+    whole_number("n_envs", n_envs, 1)
     module, _, name = id.rpartition(":")
     if module:
         import_module(module)

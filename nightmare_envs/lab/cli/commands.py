@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import App, Parameter
 
-from nightmare_envs.core.validation import whole_number
+from nightmare_base.arguments import whole_number
 from nightmare_envs.lab.cli.parsing import assignments
 from nightmare_envs.registry import WORLDS
 
@@ -219,7 +219,7 @@ def play(env: str, /, *, seed: int | None = None, env_options: WorldOptions = No
     """
     import gymnasium as gym
 
-    from nightmare_envs.core.validation import one_of
+    from nightmare_base.arguments import one_of
     from nightmare_envs.rendering.keyboard import play_by_keyboard
 
     made: Any = gym.make(one_of("world", env, WORLDS), render_mode="rgb_array", **assignments(env_options))

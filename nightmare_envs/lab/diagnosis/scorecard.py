@@ -11,8 +11,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from nightmare_base.arguments import one_of, whole_number
 from nightmare_envs import exact
-from nightmare_envs.core.validation import one_of, whole_number
 from nightmare_envs.finite.env import FiniteMDPEnv
 from nightmare_envs.lab.diagnosis.probes import GAMMA, PROBES, Probe
 from nightmare_envs.lab.reports.intervals import Interval, bootstrap

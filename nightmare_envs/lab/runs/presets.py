@@ -8,7 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from nightmare_envs.core.validation import one_of, whole_number
+from nightmare_base.arguments import one_of, whole_number
 
 ALGORITHMS = {
     "reinforce": "sb3_extras:REINFORCE",

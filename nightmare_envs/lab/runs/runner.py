@@ -16,7 +16,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 from threadpoolctl import threadpool_limits
 
-from nightmare_envs.core.validation import whole_number
+from nightmare_base.arguments import whole_number
 from nightmare_envs.lab.runs.store import Record, fingerprint
 
 _ONE_AT_A_TIME = threading.Lock()

@@ -1,0 +1,1 @@
+"""What `nightmare_envs` and `sb3_extras` both stand on. It imports neither, and none of it is public."""
