@@ -1,7 +1,5 @@
 """The episodic natural actor-critic (Peters and Schaal 2008)."""
 
-from typing import Any
-
 import numpy as np
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.type_aliases import GymEnv
@@ -21,12 +19,12 @@ class EpisodicNAC(NPG):
     has episodes. The options are `NPG`'s, but for those that the regression fixes.
     """
 
-    def __init__(self, policy: str | type[ActorCriticPolicy], env: GymEnv | str, **options: Any) -> None:
+    def __init__(self, policy: str | type[ActorCriticPolicy], env: GymEnv | str, **options: object) -> None:
         for name, value in _FIXED.items():
             if options.setdefault(name, value) != value:
                 raise ValueError(f"EpisodicNAC always has {name}={value!r}. NPG lets you choose.")
-        super().__init__(policy, env, **options)
+        super().__init__(policy, env, **options)  # type: ignore[arg-type]
 
     def _metric(self, surrogate: Surrogate) -> Fisher:
-        scores = episode_scores(self.actor, surrogate.batch, np.ones(len(surrogate.batch)))
+        scores = episode_scores(surrogate.actor, surrogate.batch, np.ones(len(surrogate.batch)))
         return PathFisher((scores - scores.mean(dim=0)) / max(len(scores) - 1, 1) ** 0.5)

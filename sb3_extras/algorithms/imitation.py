@@ -1,45 +1,25 @@
 """A warm start: fit a policy to demonstrations by maximum likelihood."""
 
-from collections.abc import Callable
-from typing import Any
-
-import gymnasium as gym
 import numpy as np
 import torch as th
 from gymnasium import spaces
+from numpy.typing import ArrayLike
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from nightmare_base.arguments import real_number, whole_number
-from sb3_extras.networks.actor import Actor
+from nightmare_base.observations import Observations
+from sb3_extras.algorithms.persistence import PersistentModel
+from sb3_extras.models.normalization import has_statistics, learn_statistics, normalizer_of
+from sb3_extras.networks.backend import choose_backend
 from sb3_extras.policies.softmax import MASKED
-
-
-def demonstrate(
-    env: gym.Env, expert: Any, episodes: int = 10, *, seed: int | None = None, max_steps: int = 10_000
-) -> tuple[Any, np.ndarray]:
-    """The observations and actions of an expert: an SB3 model, played greedily, or a function of the observation."""
-    act: Callable[[Any], Any] = (
-        (lambda observation: expert.predict(observation, deterministic=True)[0])
-        if hasattr(expert, "predict")
-        else expert
-    )
-    observations, actions = [], []
-    for episode in range(episodes):
-        observation, _ = env.reset(seed=None if episode else seed)
-        for _ in range(max_steps):
-            observations.append(observation)
-            actions.append(np.asarray(act(observation))[()])
-            observation, _, terminated, truncated, _ = env.step(actions[-1])
-            if terminated or truncated:
-                break
-    if isinstance(observations[0], dict):
-        return {key: np.array([one[key] for one in observations]) for key in observations[0]}, np.array(actions)
-    return np.array(observations), np.array(actions)
+from sb3_extras.rollouts.behaviour import first_value
+from sb3_extras.rollouts.storage import Steps
 
 
 def imitate(
-    model: Any,
-    observations: Any,
-    actions: Any,
+    model: OnPolicyAlgorithm,
+    observations: Observations,
+    actions: ArrayLike,
     *,
     updates: int = 500,
     batch_size: int = 256,
@@ -49,50 +29,59 @@ def imitate(
 ) -> float:
     """Fit the actor of one of this package's models, or of `PPO` or `A2C`; return the mean log-likelihood.
 
+    The observations are the env's own. A `VecNormalize` that has no statistics yet takes its first from them.
+
     :param updates: Adam steps, with a learning rate that falls to zero.
     :param fit_std: Also fit a Gaussian's spread. A steady expert drives it to zero, which leaves nothing to explore.
     """
     whole_number("updates", updates, 1)
     whole_number("batch_size", batch_size, 1)
     real_number("learning_rate", learning_rate, 0)
-    actor, generator = Actor(model.policy), np.random.default_rng(seed)
-    log_likelihood, count = _likelihood(model, actor, observations, np.asarray(actions))
-    everything = np.split(np.arange(count), range(batch_size, count, batch_size))
-    with th.no_grad():
-        first = th.cat([log_likelihood(rows) for rows in everything])
-    if len(impossible := (~(first > MASKED / 2)).nonzero()):
-        raise ValueError(f"The policy cannot play demonstration {int(impossible[0])}: it is masked out or not finite.")
+    actor, generator = choose_backend(model.policy, getattr(model, "fast", True)).actor, np.random.default_rng(seed)
+    steps = _as_steps(model, observations, np.asarray(actions))
+    count = len(steps.actions)
+
+    def log_likelihoods() -> np.ndarray:
+        parts = (steps.take(slice(first, first + batch_size)) for first in range(0, count, batch_size))
+        return np.concatenate([actor.distribution(part).log_prob for part in parts])
+
+    if len(impossible := np.flatnonzero(~(log_likelihoods() > MASKED / 2))):
+        raise ValueError(f"The policy cannot play demonstration {impossible[0]}: it is masked out or not finite.")
     fitted = [weight for weight in actor.parameters if fit_std or weight is not getattr(model.policy, "log_std", None)]
     optimizer = th.optim.Adam(fitted, learning_rate)
-    schedule = th.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, updates)
+    schedule, size = th.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, updates), min(batch_size, count)
     for _ in range(updates):
-        (-log_likelihood(generator.choice(count, min(batch_size, count), replace=False)).mean()).backward()
+        shown = actor.distribution(steps.take(generator.choice(count, size, replace=False)), differentiable=True)
+        for weight, gradient in actor.split(shown.gradient(np.full(size, -1 / size))):
+            weight.grad = gradient
         optimizer.step()
         schedule.step()
-        model.policy.zero_grad()
-    with th.no_grad():
-        return float(th.cat([log_likelihood(rows) for rows in everything]).mean())
+    model.policy.zero_grad()
+    return float(log_likelihoods().mean(dtype=float))
 
 
-def _likelihood(
-    model: Any, actor: Actor, observations: Any, actions: np.ndarray
-) -> tuple[Callable[[np.ndarray], th.Tensor], int]:
-    """log pi(action | observation) at given rows of the demonstrations, and how many rows there are."""
-    if normalizer := model.get_vec_normalize_env():
-        observations = normalizer.normalize_obs(observations)
-    seen, space = model.policy.obs_to_tensor(observations)[0], model.action_space
+def _as_steps(model: OnPolicyAlgorithm, observations: Observations, actions: np.ndarray) -> Steps:
+    """The demonstrations as the policy would see and play them."""
+    if (normalizer := normalizer_of(model)) is not None and normalizer.norm_obs:
+        if normalizer.training and not has_statistics(normalizer):
+            learn_statistics(normalizer, observations)
+        observations = normalizer.normalize_obs(observations)  # type: ignore[arg-type,assignment]
+    tensors, space = model.policy.obs_to_tensor(observations)[0], model.action_space  # type: ignore[arg-type]
+    seen: Observations = (
+        {key: part.cpu().numpy() for key, part in tensors.items()}
+        if isinstance(tensors, dict)
+        else tensors.cpu().numpy()
+    )
     count = len(next(iter(seen.values())) if isinstance(seen, dict) else seen)
-    if not count or actions.shape != (count, *space.shape):
-        raise ValueError(f"{count} observations need actions of shape {(count, *space.shape)}, not {actions.shape}.")
+    shape = (count, *(space.shape or ()))
+    if not count or actions.shape != shape:
+        raise ValueError(f"{count} observations need actions of shape {shape}, not {actions.shape}.")
     if not isinstance(space, spaces.Box) and not all(space.contains(action) for action in actions):
         raise ValueError(f"Every demonstrated action must lie in {space}.")
-    if model.policy.squash_output:
-        actions = model.policy.scale_action(actions)
-    kind = th.int64 if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) else th.float32
-    played = th.as_tensor(actions, dtype=kind, device=actor.device)
-
-    def log_likelihood(rows: np.ndarray) -> th.Tensor:
-        part = {key: tensor[rows] for key, tensor in seen.items()} if isinstance(seen, dict) else seen[rows]
-        return actor.law(part).log_prob(played[rows])
-
-    return log_likelihood, count
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return Steps(
+            seen, (actions - (first_value(space) if isinstance(model, PersistentModel) else 0)).astype(np.int64)
+        )
+    return Steps(
+        seen, (model.policy.scale_action(actions) if model.policy.squash_output else actions).astype(np.float32)
+    )

@@ -1,7 +1,6 @@
 """The natural policy gradient (Kakade 2001; Bagnell and Schneider 2003)."""
 
 import math
-from typing import Any
 
 import numpy as np
 import torch as th
@@ -11,8 +10,10 @@ from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from nightmare_base.arguments import one_of, real_number, whole_number
 from sb3_extras.algorithms.options import check_schedule
 from sb3_extras.algorithms.policy_gradient import PolicyGradient
-from sb3_extras.gradients.fisher import Fisher, PathFisher, StateFisher, conjugate_gradient, knows_fisher
+from sb3_extras.gradients.fisher import Fisher, PathFisher, StateFisher, conjugate_gradient, is_table
 from sb3_extras.gradients.surrogate import Surrogate, episode_scores
+from sb3_extras.networks.actor import Actor
+from sb3_extras.policies import ActionFeaturePolicy
 
 _SMALL_ACTOR, _MAX_DENSE = 64, 4096
 
@@ -28,8 +29,8 @@ class NPG(PolicyGradient):
         up to 64 weights.
     :param cg_damping: Added to F's diagonal. By default 1e-4 for the exact solver and 0.1 for conjugate gradient.
     :param cg_max_steps: Conjugate gradient's iterations.
-    :param sub_sampling_factor: The Fisher matrix over states uses one state in this many. By default, the largest
-        factor that leaves 2,048 states, and 200 for each weight.
+    :param sub_sampling_factor: The Fisher matrix over states is estimated from a random sample, this many times
+        smaller than the batch. By default the sample has 200 states for each weight, and at least 2,048.
     :param line_search_shrinking_factor: A refused step shrinks by this factor, or more if it went far too far.
     :param line_search_max_iter: After this many refusals, the actor stays as it was.
     :param normalize_advantage: By default only with a critic and a step sized by KL.
@@ -54,10 +55,9 @@ class NPG(PolicyGradient):
         line_search_shrinking_factor: float = 0.8,
         line_search_max_iter: int = 10,
         normalize_advantage: bool | None = None,
-        **shared: Any,
+        **shared: object,
     ) -> None:
-        self.target_kl = 0.01 if target_kl is None and step_size is None else target_kl
-        self.step_size, self.fisher, self.solver = step_size, fisher, solver
+        self.target_kl, self.step_size, self.fisher, self.solver = target_kl, step_size, fisher, solver
         self.cg_damping, self.cg_max_steps, self.sub_sampling_factor = cg_damping, cg_max_steps, sub_sampling_factor
         self.line_search_shrinking_factor = line_search_shrinking_factor
         self.line_search_max_iter = line_search_max_iter
@@ -65,14 +65,16 @@ class NPG(PolicyGradient):
 
     def estimate_direction(self) -> np.ndarray:
         """Collect one batch and return its natural gradient, as `estimate_gradient` does the plain one."""
-        surrogate = self._estimate(self.collect())[0]
-        return self._solve(self._metric(surrogate), surrogate.gradient).double().cpu().numpy()
+        surrogate = self._estimate(self.collect()).surrogate
+        return self._solve(self._metric(surrogate), surrogate).double().cpu().numpy()
 
     def _update_actor(self, surrogate: Surrogate) -> tuple[float, float]:
         metric, gradient = self._metric(surrogate), surrogate.gradient
-        direction = self._solve(metric, gradient)
+        direction = self._solve(metric, surrogate)
         bent = metric.product(direction)
-        residual = (bent + self._damping * direction - gradient).norm() / gradient.norm().clamp(min=1e-30)
+        residual = (bent + self._damping(surrogate.actor) * direction - gradient).norm() / gradient.norm().clamp(
+            min=1e-30
+        )
         self._record(solver_residual=float(residual))
         bound = math.inf if self.target_kl is None else self._now(self.target_kl)
         if self.step_size is not None:
@@ -88,24 +90,28 @@ class NPG(PolicyGradient):
         if self.fisher == "states":
             return self._state_fisher(surrogate, surrogate.weights)
         batch = surrogate.batch
-        return PathFisher(episode_scores(self.actor, batch, np.full(len(batch), batch.n_episodes**-0.5)))
+        return PathFisher(episode_scores(surrogate.actor, batch, np.full(len(batch), batch.n_episodes**-0.5)))
 
     def _state_fisher(self, surrogate: Surrogate, weights: np.ndarray) -> StateFisher:
-        enough = max(200 * self.actor.size, 2048)
-        every = self.sub_sampling_factor or max(len(surrogate.batch) // enough, 1)
-        return StateFisher(self.actor, surrogate.batch, weights, every)
+        actor, batch = surrogate.actor, surrogate.batch
+        factor = self.sub_sampling_factor or max(len(batch) // max(200 * actor.size, 2048), 1)
+        if factor == 1:
+            return StateFisher(actor, batch, weights)
+        sample = self.generator.choice(len(batch), -(-len(batch) // factor), replace=False)
+        return StateFisher(actor, batch, weights, np.sort(sample))
 
-    def _solve(self, metric: Fisher, gradient: th.Tensor) -> th.Tensor:
-        if self._exact:
-            return metric.solve(gradient, self._damping)
-        return conjugate_gradient(lambda v: metric.product(v) + self._damping * v, gradient, self.cg_max_steps)
+    def _solve(self, metric: Fisher, surrogate: Surrogate) -> th.Tensor:
+        gradient, damping = surrogate.gradient, self._damping(surrogate.actor)
+        if self._solves_exactly(surrogate.actor):
+            return metric.solve(gradient, damping)
+        return conjugate_gradient(lambda v: metric.product(v) + damping * v, gradient, self.cg_max_steps)
 
     def _line_search(
         self, surrogate: Surrogate, direction: th.Tensor, size: float, bound: float
     ) -> tuple[float, float]:
-        start, backtracks = self.actor.vector(), 0
+        start, backtracks = surrogate.actor.vector(), 0
         while backtracks < self.line_search_max_iter and (moved := start + size * direction).isfinite().all() and size:
-            self.actor.assign(moved)
+            surrogate.actor.assign(moved)
             objective, kl = surrogate.measure()
             if kl <= bound and math.isfinite(kl) and self._accepts(objective - surrogate.objective):
                 self._record(step_size=size, backtracks=backtracks, is_line_search_success=1)
@@ -113,7 +119,7 @@ class NPG(PolicyGradient):
             quadratic = math.sqrt(bound / kl) if kl > bound else 1.0 if math.isfinite(kl) else 0.0
             size *= min(self.line_search_shrinking_factor, max(quadratic, 0.25))
             backtracks += 1
-        self.actor.assign(start)
+        surrogate.actor.assign(start)
         self._record(step_size=0.0, backtracks=backtracks, is_line_search_success=0)
         return surrogate.objective, 0.0
 
@@ -121,15 +127,17 @@ class NPG(PolicyGradient):
         """Whether to keep a step that is within the KL bound."""
         return True
 
-    @property
-    def _exact(self) -> bool:
-        if self.solver == "auto":
-            return self.fisher == "paths" or knows_fisher(self.actor) or self.actor.size <= _SMALL_ACTOR
-        return self.solver == "exact"
+    def _solves_exactly(self, actor: Actor) -> bool:
+        """It depends on the policy's form and never on the backend, so that both backends take the same step."""
+        if self.solver == "cg" or self.fisher == "paths" or is_table(actor):
+            return self.solver != "cg"
+        if self.solver == "exact" and actor.size > _MAX_DENSE:
+            raise ValueError(f"solver='exact' takes {_MAX_DENSE:,} weights at most, not {actor.size:,}: use 'cg'.")
+        has_rows = isinstance(actor.policy, ActionFeaturePolicy) and actor.policy.is_linear
+        return self.solver == "exact" or actor.size <= (_MAX_DENSE if has_rows else _SMALL_ACTOR)
 
-    @property
-    def _damping(self) -> float:
-        return (1e-4 if self._exact else 0.1) if self.cg_damping is None else self.cg_damping
+    def _damping(self, actor: Actor) -> float:
+        return (1e-4 if self._solves_exactly(actor) else 0.1) if self.cg_damping is None else self.cg_damping
 
     def _choose_batch_size(self) -> None:
         if self.fisher == "paths" and self.n_steps is None and self.n_episodes is None:
@@ -139,9 +147,11 @@ class NPG(PolicyGradient):
     def _setup_model(self) -> None:
         if self.normalize_advantage is None:
             self.normalize_advantage = self.baseline == "value" and self.step_size is None
+        if self.target_kl is None and self.step_size is None:
+            self.target_kl = 0.01
         super()._setup_model()
-        if self._exact and self.fisher == "states" and not knows_fisher(self.actor) and self.actor.size > _MAX_DENSE:
-            raise ValueError(f"solver='exact' takes {_MAX_DENSE:,} weights at most, not {self.actor.size:,}: use 'cg'.")
+        if self.solver == "exact":
+            self._solves_exactly(self.actor)
 
     def _check_options(self) -> None:
         super()._check_options()

@@ -1,11 +1,17 @@
-"""Checks of the algorithms' constructor arguments."""
+"""Checks of what the algorithms are given: options, a policy and an env."""
 
 import inspect
 from collections.abc import Iterable
 
+from gymnasium.wrappers import FrameStackObservation
+from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.type_aliases import Schedule
+from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, is_vecenv_wrapped
 
 from nightmare_base.arguments import real_number, suggestion
+from sb3_extras.policies.action_feature import STACKED_FRAMES, ActionFeaturePolicy
+from sb3_extras.policies.softmax import SoftmaxPolicy
+from sb3_extras.rollouts.behaviour import check_observations_count_from_zero
 
 
 def refuse_unknown(kind: type, names: Iterable[str]) -> None:
@@ -19,3 +25,24 @@ def check_schedule(name: str, value: float | Schedule) -> None:
     """A number, or a function of the progress remaining, that is not negative."""
     for progress_remaining in (1.0, 0.0):
         real_number(name, value(progress_remaining) if callable(value) else value, 0)
+
+
+def check_policy_class(kind: type) -> type[ActorCriticPolicy]:
+    if hasattr(kind, "_process_sequence"):
+        raise ValueError("These algorithms train feed-forward policies. For memory, stack frames or use RecurrentPPO.")
+    if not issubclass(kind, ActorCriticPolicy):
+        raise ValueError(f"{kind.__name__} is no ActorCriticPolicy. Use one that PPO takes; masks need no special one.")
+    return kind
+
+
+def check_trainable(policy: ActorCriticPolicy, env: VecEnv | None) -> None:
+    check_policy_class(type(getattr(policy, "_orig_mod", policy)))  # which is where torch.compile keeps the policy
+    check_observations_count_from_zero(policy.observation_space)
+    if isinstance(policy, ActionFeaturePolicy) and policy.stated_features is None and env and _stacks_frames(env):
+        raise ValueError(f"{STACKED_FRAMES} Remove the wrapper that stacks them.")
+    if isinstance(policy, SoftmaxPolicy):
+        policy.check_trainable()
+
+
+def _stacks_frames(env: VecEnv) -> bool:
+    return is_vecenv_wrapped(env, VecFrameStack) or any(env.env_is_wrapped(FrameStackObservation, 0))

@@ -1,7 +1,6 @@
 """The plain gradient (Williams 1992)."""
 
 import math
-from typing import Any
 
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
@@ -34,10 +33,10 @@ class REINFORCE(PolicyGradient):
         *,
         critic_learning_rate: float | Schedule = 1e-3,
         max_grad_norm: float = math.inf,
-        **shared: Any,
+        **shared: object,
     ) -> None:
         self.critic_learning_rate, self.max_grad_norm = critic_learning_rate, max_grad_norm
-        super().__init__(policy, env, learning_rate, **shared)
+        super().__init__(policy, env, learning_rate, **shared)  # type: ignore[arg-type]
 
     def _check_options(self) -> None:
         super()._check_options()
@@ -50,7 +49,7 @@ class REINFORCE(PolicyGradient):
         descent = -surrogate.gradient * (self.max_grad_norm / norm if norm > self.max_grad_norm else 1.0)
         self._update_learning_rate(self.policy.optimizer)
         self.policy.optimizer.zero_grad()
-        for parameter, part in self.actor.split(descent):
+        for parameter, part in surrogate.actor.split(descent):
             parameter.grad = part
         self.policy.optimizer.step()
         return surrogate.measure()

@@ -7,6 +7,8 @@ import numpy as np
 from nightmare_base.arguments import one_of, real_number, whole_number
 from sb3_extras.gradients.surrogate import episode_scores
 from sb3_extras.networks.actor import Actor
+from sb3_extras.networks.backend import Backend
+from sb3_extras.rollouts.sb3_buffer import Estimates
 from sb3_extras.rollouts.storage import Batch
 
 
@@ -49,6 +51,13 @@ class Estimator:
         discounted = self.discount_weighting and self.returns != "total"
         return (self.gamma if discounted else 1.0) ** batch.times / (len(batch) if self.n_steps else batch.n_episodes)
 
+    def estimates(self, batch: Batch, backend: Backend) -> Estimates:
+        if self.baseline == "value":
+            values, values_at_cuts = backend.critic.values(batch)
+            return Estimates(values, values_at_cuts, self.with_critic(batch, values, values_at_cuts))
+        advantages = self.without_critic(batch, backend.actor)
+        return Estimates(self.monte_carlo_returns(batch) - advantages, np.zeros(len(batch.cut)), advantages)
+
     def with_critic(self, batch: Batch, values: np.ndarray, values_at_cuts: np.ndarray) -> np.ndarray:
         """sum_k (gamma lambda)^k delta_{t+k}. At lambda = 1 it is the reward to go, less the value."""
         following = np.where(batch.ends, 0.0, np.roll(values, -1))
@@ -56,12 +65,13 @@ class Estimator:
         deltas = batch.rewards + self.gamma * following - values
         return discounted_sums(deltas, batch.ends, self.gamma * (1.0 if self.gae_lambda is None else self.gae_lambda))
 
+    def monte_carlo_returns(self, batch: Batch) -> np.ndarray:
+        returns = discounted_sums(batch.rewards, batch.ends, self.gamma)
+        return returns[batch.bounds[:-1]].repeat(batch.lengths) if self.returns == "total" else returns
+
     def without_critic(self, batch: Batch, actor: Actor) -> np.ndarray:
         """Monte Carlo returns, less a constant computed from the other episodes, which therefore adds no bias."""
-        starts, lengths = batch.bounds[:-1], batch.lengths
-        returns = discounted_sums(batch.rewards, batch.ends, self.gamma)
-        if self.returns == "total":
-            returns = returns[starts].repeat(lengths)
+        starts, lengths, returns = batch.bounds[:-1], batch.lengths, self.monte_carlo_returns(batch)
         if self.baseline is None:
             return returns
         weights = self.weights(batch)

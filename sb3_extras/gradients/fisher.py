@@ -1,18 +1,20 @@
 """The Fisher matrices, and solving with them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 import torch as th
 
-from sb3_extras.networks.actor import Actor
-from sb3_extras.policies.softmax import SoftmaxPolicy
+from nightmare_base.observations import Rows
+from sb3_extras.networks.actor import Actor, Curvature
+from sb3_extras.policies import TabularPolicy
 from sb3_extras.rollouts.storage import Batch
 
 _NOISE = 1e-5
 """Relative to the largest, a curvature below this is float32's rounding and counts as zero."""
+_MAX_KEPT_BYTES, _MAX_TABLE_ITERATIONS = 2**26, 100
 
 
 class Fisher(Protocol):
@@ -22,46 +24,79 @@ class Fisher(Protocol):
         """(F + damping I)^-1 gradient, with no part along directions in which that is singular."""
 
 
-def knows_fisher(actor: Actor) -> bool:
-    return isinstance(actor.policy, SoftmaxPolicy) and actor.policy.knows_fisher
-
-
 class StateFisher:
-    """E_s E_a[score score'] over every `every`-th state of the batch: the Hessian of the mean KL."""
+    """E_s E_a[score score'] over some rows of the batch, or all: the Hessian of the mean KL."""
 
-    def __init__(self, actor: Actor, batch: Batch, weights: np.ndarray, every: int) -> None:
-        self.actor, self.batch, self._chunks = actor, batch, list(batch.chunks(step=every))
-        self._weights = batch.tensor(weights / weights[::every].sum())
-
-    @cached_property
-    def blocks(self) -> th.Tensor:
-        """The matrix as its diagonal blocks, of shape (blocks, size, size), in float64."""
-        policy, batch = self.actor.policy, self.batch
-        if isinstance(policy, SoftmaxPolicy) and policy.knows_fisher:
-            with th.no_grad():
-                parts = (policy.fisher_blocks(batch.observations(rows), self._weights[rows]) for rows in self._chunks)
-                return th.as_tensor(sum(part.double() for part in parts))
-        basis = th.eye(self.actor.size, device=self.actor.device)
-        return th.stack([self.product(vector) for vector in basis])[None].double()
+    def __init__(self, actor: Actor, batch: Batch, weights: np.ndarray, rows: np.ndarray | None = None) -> None:
+        self.actor, self.batch = actor, batch
+        self._rows: Rows = slice(None) if rows is None else rows
+        self._chunks: list[Rows] = (
+            [*batch.chunks()] if rows is None else [rows[part] for part in batch.chunks(stop=len(rows))]
+        )
+        self._weights = weights / max(weights[self._rows].sum(), 1e-300)
+        self._kept: list[Curvature] = []
+        self._room = _MAX_KEPT_BYTES
 
     def product(self, vector: th.Tensor) -> th.Tensor:
-        if knows_fisher(self.actor):
-            return (self.blocks @ vector.double().view(len(self.blocks), -1, 1)).flatten().float()
-        return self.actor.gradient(self._kl_gradient @ vector, retain_graph=True)
+        if "matrix" in vars(self):
+            return (self.matrix @ vector.double()).float()
+        return sum((part.product(vector) for part in self._parts()), th.zeros_like(vector))
 
     def solve(self, gradient: th.Tensor, damping: float) -> th.Tensor:
-        blocks = self.blocks + damping * th.eye(self.blocks.shape[1], device=gradient.device)
-        scale = _unit_diagonal(blocks.diagonal(dim1=1, dim2=2))[:, :, None]
-        inverse = th.linalg.pinv(scale * blocks * scale.mT, rtol=_NOISE, hermitian=True)
-        return (scale * (inverse @ (scale * gradient.double().view_as(scale)))).flatten().float()
+        if is_table(self.actor):
+            return self._solve_table(gradient, damping)
+        return _solve_blocks(self.matrix[None], gradient[None], damping)[0]
 
     @cached_property
-    def _kl_gradient(self) -> th.Tensor:
-        terms = []
-        for rows in self._chunks:
-            law, old = self.actor.law_and_copy(self.batch.observations(rows))
-            terms.append(law.kl_from(old, self.batch.actions[rows]) @ self._weights[rows])
-        return self.actor.gradient(th.stack(terms).sum(), create_graph=True)
+    def matrix(self) -> th.Tensor:
+        """In float64."""
+        basis = th.eye(self.actor.size, device=self.actor.device)
+        total = th.zeros_like(basis, dtype=th.float64)
+        for part in self._parts():
+            matrix = part.matrix()
+            total += th.stack([part.product(vector) for vector in basis]) if matrix is None else matrix
+        return total
+
+    def _solve_table(self, gradient: th.Tensor, damping: float) -> th.Tensor:
+        """No two states share a weight, so F has a block for each, and one product gives a column of every block."""
+        steps = self.batch.steps(self._rows)
+        if (solution := self.actor.solve_fisher(steps, self._weights[self._rows], gradient, damping)) is not None:
+            return solution
+        pull, visited = gradient.view_as(self.actor.parameters[0]), th.as_tensor(np.unique(steps.observations))
+        basis = th.eye(pull.shape[1], device=pull.device)
+        blocks = th.stack([self.product(row.repeat(len(pull))).view_as(pull)[visited] for row in basis], dim=1)
+        whole, within = self.product(gradient), th.zeros_like(pull)
+        within[visited] = (pull[visited, None] @ blocks)[:, 0]
+        if (whole - within.flatten()).norm() > 1e-3 * whole.norm() + 1e-6 * gradient.norm():  # a subclass mixes rows
+            return conjugate_gradient(lambda v: self.product(v) + damping * v, gradient, _MAX_TABLE_ITERATIONS)
+        solution = pull / damping if damping else th.zeros_like(pull)
+        solution[visited] = _solve_blocks(blocks.double(), pull[visited], damping)
+        return solution.flatten()
+
+    def _parts(self) -> Iterator[Curvature]:
+        """The first are kept for the next product, as far as there is room. The rest are computed again."""
+        for place, rows in enumerate(self._chunks):
+            if place < len(self._kept):
+                yield self._kept[place]
+                continue
+            part = self.actor.curvature(self.batch.steps(rows), self._weights[rows])
+            if place == len(self._kept) and part.nbytes <= self._room:
+                self._kept.append(part)
+                self._room -= part.nbytes
+            yield part
+
+
+def is_table(actor: Actor) -> bool:
+    return isinstance(actor.policy, TabularPolicy) and [id(actor.policy.table)] == list(map(id, actor.parameters))
+
+
+def _solve_blocks(blocks: th.Tensor, targets: th.Tensor, damping: float) -> th.Tensor:
+    """For each block, (block + damping I)^-1 target."""
+    moving = blocks.any(dim=1)  # a hook may zero a weight's gradient, and then that weight stays out of the solve
+    blocks = blocks * moving[:, :, None] + damping * th.eye(blocks.shape[1], device=blocks.device)
+    scale = _unit_diagonal(blocks.diagonal(dim1=1, dim2=2))[:, :, None]
+    inverse = th.linalg.pinv(scale * blocks * scale.mT, rtol=_NOISE, hermitian=True)
+    return (scale * (inverse @ (scale * targets.double()[:, :, None])))[:, :, 0].float()
 
 
 class PathFisher:

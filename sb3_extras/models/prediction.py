@@ -1,23 +1,29 @@
 """Prediction under action masks that the caller gives."""
 
-from typing import Any
-
 import numpy as np
 import torch as th
-from gymnasium import spaces
+from numpy.typing import ArrayLike
 from stable_baselines3.common.policies import ActorCriticPolicy
+
+from nightmare_base.masks import checked_masks, choice_counts
+from sb3_extras.networks.reference.calls import made_legal, maskable
+from sb3_extras.networks.reference.distributions import Categoricals
 
 
 @th.no_grad()
-def masked_predict(policy: ActorCriticPolicy, observation: Any, masks: np.ndarray, deterministic: bool) -> np.ndarray:
-    if not isinstance(policy.action_space, spaces.Discrete):
-        raise ValueError(f"action_masks needs Discrete actions, not {policy.action_space}.")
-    policy.set_training_mode(False)
-    observations, vectorized = policy.obs_to_tensor(observation)
-    distribution: Any = policy.get_distribution(observations).distribution
-    allowed = th.as_tensor(np.array(masks, dtype=bool, ndmin=2), device=policy.device)
-    if allowed.shape != distribution.logits.shape or not allowed.any(dim=1).all():
-        raise ValueError(f"action_masks needs {policy.action_space.n} bools for each observation, at least one true.")
-    logits = distribution.logits.masked_fill(~allowed, -th.inf)
-    actions = logits.argmax(dim=1) if deterministic else th.multinomial(logits.softmax(dim=1), 1).squeeze(1)
-    return actions.cpu().numpy() if vectorized else actions.cpu().numpy().squeeze(axis=0)
+def within_masks(
+    policy: ActorCriticPolicy,
+    observation: np.ndarray | dict[str, np.ndarray],
+    actions: np.ndarray,
+    masks: ArrayLike,
+    deterministic: bool,
+) -> np.ndarray:
+    """The actions that the policy predicted, with each illegal one chosen again among the legal ones."""
+    counts = choice_counts(policy.action_space)
+    choices = actions.reshape(-1, len(counts) or actions.size).astype(np.int64)
+    legal = checked_masks(masks, policy.action_space, len(choices))
+    if np.take_along_axis(legal, choices + np.cumsum([0, *counts[:-1]]), axis=1).all():
+        return actions
+    distribution = maskable(Categoricals.of(policy.get_distribution(policy.obs_to_tensor(observation)[0])))
+    chosen = made_legal(th.as_tensor(choices, device=policy.device), distribution, legal, deterministic)
+    return chosen.cpu().numpy().astype(actions.dtype).reshape(actions.shape)

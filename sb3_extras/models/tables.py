@@ -1,26 +1,84 @@
-"""Any SB3 model on Discrete spaces as a table, which exact methods can score."""
-
-from typing import Any
+"""Any model in the simple forms that exact methods can score and compiled code can play."""
 
 import numpy as np
 import torch as th
 from gymnasium import spaces
+from numpy.typing import ArrayLike
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.policies import ActorCriticPolicy
 
-_CHUNK = 1024
+from nightmare_base.masks import checked_masks
+from nightmare_base.observations import Observations
+from sb3_extras.models.playing import Model
+from sb3_extras.networks.fast.networks import LinearRows
+from sb3_extras.networks.fast.reading import Unsupported, read_actor
+from sb3_extras.networks.inspection import change_in_policy
+from sb3_extras.policies.softmax import ILLEGAL
+from sb3_extras.rollouts.behaviour import first_value
+
+_CHUNK, _DRAWS = 1024, 400
 
 
 @th.no_grad()
-def action_probabilities(model: Any, deterministic: bool = False) -> np.ndarray:
-    """The chance that `model.predict` gives each action at each observation: shape (observations, actions)."""
-    if not all(isinstance(space, spaces.Discrete) for space in (model.observation_space, model.action_space)):
+def action_probabilities(
+    model: Model, deterministic: bool = False, action_masks: ArrayLike | None = None
+) -> np.ndarray:
+    """The probability that `model.predict` gives each action at each observation: shape (observations, actions).
+
+    :param action_masks: Which actions are legal, in the same shape.
+    """
+    seen, played = getattr(model, "observation_space", None), getattr(model, "action_space", None)
+    if not isinstance(seen, spaces.Discrete) or not isinstance(played, spaces.Discrete):
         raise ValueError("A table of probabilities needs Discrete observations and actions.")
     policy = getattr(model, "policy", model)
-    n_observations, n_actions = int(model.observation_space.n), int(model.action_space.n)
-    parts = np.split(np.arange(n_observations), range(_CHUNK, n_observations, _CHUNK))
+    if hasattr(policy, "lstm_actor"):
+        raise ValueError("A recurrent policy has no table: its actions depend on more than the observation.")
+    parts = np.split(np.arange(seen.n), range(_CHUNK, seen.n, _CHUNK))
+    masks = None if action_masks is None else checked_masks(action_masks, played, int(seen.n))
     if deterministic or not hasattr(policy, "get_distribution"):
-        greedy = np.eye(n_actions)[np.concatenate([model.predict(part, deterministic=True)[0] for part in parts])]
+        options = [{} if masks is None else {"action_masks": masks[part]} for part in parts]
+        actions = [
+            model.predict(part, deterministic=True, **more)[0] for part, more in zip(parts, options, strict=True)
+        ]
         epsilon = 0.0 if deterministic else getattr(model, "exploration_rate", 0.0)
-        return (1 - epsilon) * greedy + epsilon / n_actions
-    policy.set_training_mode(False)
-    logits = [policy.get_distribution(policy.obs_to_tensor(part)[0]).distribution.logits for part in parts]
-    return th.cat(logits).double().softmax(dim=1).cpu().numpy()
+        return (1 - epsilon) * _one_hot(np.concatenate(actions) - _start(model), int(played.n)) + epsilon / played.n
+    policy.set_training_mode(False)  # type: ignore[union-attr]
+    tensors = (policy.obs_to_tensor(part)[0] for part in parts)  # type: ignore[union-attr]
+    logits = th.cat([policy.get_distribution(part).distribution.logits for part in tensors]).double().cpu()
+    return (logits if masks is None else logits.masked_fill(th.tensor(~masks), ILLEGAL)).softmax(dim=1).numpy()
+
+
+def sampled_probabilities(model: Model, observations: Observations, n_actions: int, deterministic: bool) -> np.ndarray:
+    """The same table from `predict` alone, which is all that a stranger's algorithm is sure to have."""
+    draws = 1 if deterministic else _DRAWS
+    return (
+        sum(_one_hot(model.predict(observations, deterministic=deterministic)[0], n_actions) for _ in range(draws))
+        / draws
+    )  # type: ignore[return-value]
+
+
+def predicts_by_its_distribution(model: Model) -> bool:
+    """Whether `predict` is known to follow the policy's `get_distribution`, and nothing else."""
+    policy, owner = getattr(model, "policy", model), getattr(model.predict, "__module__", "")
+    is_stock = model is policy or owner == BaseAlgorithm.__module__ or owner.startswith("sb3_extras.")
+    return is_stock and isinstance(policy, ActorCriticPolicy) and not change_in_policy(policy)
+
+
+def feature_weights(model: Model) -> np.ndarray | None:
+    """The weights, if the model is known to play a linear score of each action's features."""
+    policy = getattr(model, "policy", model)
+    if not predicts_by_its_distribution(model) or not isinstance(policy, ActorCriticPolicy):
+        return None
+    try:
+        network = read_actor(policy, list(policy.parameters()))[1]
+    except Unsupported:
+        return None
+    return network.weights[0].detach().numpy()[0].copy() if isinstance(network, LinearRows) else None
+
+
+def _start(model: Model) -> np.ndarray | int:
+    return first_value(model.action_space) if hasattr(model, "format_version") else 0  # type: ignore[attr-defined]
+
+
+def _one_hot(actions: np.ndarray, count: int) -> np.ndarray:
+    return (np.reshape(actions, (-1, 1)).astype(int) == np.arange(count)).astype(float)

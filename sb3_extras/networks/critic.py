@@ -1,113 +1,131 @@
-"""The valuing half of an SB3 policy. It never moves a weight that the actor uses."""
+"""The valuing half of an SB3 policy, as every backend presents it. It never moves a weight that the actor uses."""
 
-from collections.abc import Callable
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Generic, TypeVar
 
 import numpy as np
 import torch as th
-from stable_baselines3.common.policies import ActorCriticPolicy, BaseModel
-from stable_baselines3.common.torch_layers import MlpExtractor
+from stable_baselines3.common.policies import ActorCriticPolicy
 from torch import nn
 
-from sb3_extras.networks.actor import Actor, is_stock
-from sb3_extras.networks.numpy_mlp import Mlp
-from sb3_extras.policies.softmax import SoftmaxPolicy
-from sb3_extras.rollouts.storage import Batch, Rows
+from nightmare_base.observations import Observations, Rows, take
+from sb3_extras.networks.inspection import change_in
+from sb3_extras.rollouts.storage import Batch
 
-Inputs = Callable[[Rows], Any]
-"""The critic's inputs at some rows of a batch."""
+Inputs = TypeVar("Inputs")
+OptimizerState = Mapping[str, Mapping[str, np.ndarray]]
+"""Adam's state for each weight, by the weight's name."""
 
 _PRIOR_SAMPLES = 1.0
 """How many samples' worth of trust the output layer's present weights get when it is solved for."""
+_MAX_SOLVED_WEIGHTS = 4096
 
 
-class Critic:
-    """value = head(body(inputs(observation))).
+class Critic(ABC, Generic[Inputs]):
+    """value = head(latent(observation)).
 
-    `inputs` has no weights of the critic's own, so it runs once for each batch. The body takes Adam steps. A
-    linear or tabular head is then solved for by least squares, which finds the scale of the returns at once.
+    The weights take Adam steps. A linear or tabular head is then solved for by least squares, which finds the scale
+    of the returns at once.
     """
 
-    def __init__(self, policy: ActorCriticPolicy, actor: Actor) -> None:
-        self.policy = policy
-        acting = set(actor.parameters)
-        self.parameters = [weight for weight in policy.parameters() if weight.requires_grad and weight not in acting]
-        self._inputs, self._body, self._head = _stages(policy, set(self.parameters))
-        self._has_body = len(self.parameters) > len(list(self._head.parameters()))
-        self.optimizer = th.optim.Adam(self.parameters, eps=1e-5, fused=True)
+    def __init__(self, policy: ActorCriticPolicy, parameters: list[nn.Parameter]) -> None:
+        self.policy, self.parameters = policy, parameters
+        self.head = _solvable_head(policy, set(parameters))
+        self.optimizer = th.optim.Adam([{"params": parameters}], eps=1e-5, fused=True)
 
-    @th.no_grad()
-    def inputs(self, batch: Batch) -> Inputs:
-        if self._inputs is None:
-            return batch.observations
-        return th.cat([self._inputs(batch.observations(rows)) for rows in batch.chunks()]).__getitem__
+    @abstractmethod
+    def predict(self, observations: Observations) -> np.ndarray:
+        """The values to bootstrap from."""
 
-    @th.no_grad()
-    def values(self, batch: Batch, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
+    @abstractmethod
+    def _inputs(self, batch: Batch) -> Callable[[Rows], Inputs]:
+        """What `_forward` takes, at any rows of the batch."""
+
+    @abstractmethod
+    def _forward(self, inputs: Inputs) -> tuple[th.Tensor | None, th.Tensor]:
+        """What the head was given, if the values are just its outputs; and the values, flat."""
+
+    @abstractmethod
+    def _store_gradient(self, inputs: Inputs, targets: np.ndarray) -> None:
+        """Set each weight's `grad` to that of the mean squared error."""
+
+    def values(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         """The value at each step, and at each observation where an episode was cut."""
-        at_steps = [self._head(self._body(inputs(rows))) for rows in batch.chunks()]
-        at_cuts = [
-            self.policy.predict_values(batch.cut_observations.tensor(rows, batch.actions.device))
-            for rows in batch.chunks(stop=len(batch.cut))
-        ]
-        values = th.cat(at_steps + at_cuts).flatten().double().cpu().numpy()
-        return values[: len(batch)], values[len(batch) :]
+        inputs = self._inputs(batch)
+        at_steps = th.cat([self._forward(inputs(rows))[1] for rows in batch.chunks()])
+        at_cuts = [self.predict(take(batch.cut_observations, rows)) for rows in batch.chunks(stop=len(batch.cut))]
+        return at_steps.double().cpu().numpy(), np.concatenate([np.empty(0), *at_cuts])
 
-    def fit(
-        self, batch: Batch, inputs: Inputs, targets: np.ndarray, epochs: int, size: int, generator: np.random.Generator
-    ) -> None:
-        goals = batch.tensor(targets)
-        if self._has_body:
-            store_gradient = self._differentiator(inputs, goals)
+    def fit(self, batch: Batch, targets: np.ndarray, epochs: int, size: int, generator: np.random.Generator) -> None:
+        inputs, goals = self._inputs(batch), targets.astype(np.float32)
+        head = self.head if self._forward(inputs(slice(1)))[0] is not None else None
+        if len(self.parameters) > (0 if head is None else len(list(head.parameters()))):
             for _ in range(epochs):
                 for rows in np.split(generator.permutation(len(batch)), range(size, len(batch), size)):
-                    store_gradient(rows)
+                    self._store_gradient(inputs(rows), goals[rows])
                     self.optimizer.step()
-        if isinstance(self._head, nn.Linear):
-            self._solve_linear(self._head, batch, inputs, goals)
-        elif isinstance(self._head, nn.Embedding):
-            self._solve_table(self._head.weight.data[:, 0], inputs(slice(None)), goals)
+        if head is not None:
+            solver = _TableSolver(head) if isinstance(head, nn.Embedding) else _LinearSolver(head)
+            for chunk in batch.chunks():
+                latent, values = self._forward(inputs(chunk))
+                if latent is None:
+                    return
+                solver.add(latent, (th.as_tensor(goals[chunk], device=values.device) - values).double())
+            solver.solve(len(batch))
 
-    def _differentiator(self, inputs: Inputs, goals: th.Tensor) -> Callable[[np.ndarray], None]:
-        """A function that sets each weight's `grad` to that of the mean squared error at some rows."""
-        if type(self._body) is nn.Sequential and goals.is_cpu and Mlp.can_mirror(layers := [*self._body, self._head]):
-            mirror, seen, wanted = Mlp(layers), inputs(slice(None)).numpy(), goals.numpy()
-            return lambda rows: mirror.store_error_gradient(seen[rows], wanted[rows])
+    def optimizer_state(self) -> OptimizerState:
+        state = self.optimizer.state
+        named = ((name, state[weight]) for name, weight in self.policy.named_parameters() if weight in state)
+        return {name: {key: value.cpu().numpy().copy() for key, value in own.items()} for name, own in named}
 
-        def store_gradient(rows: np.ndarray) -> None:
-            self.optimizer.zero_grad()
-            loss = nn.functional.mse_loss(self._head(self._body(inputs(rows))).flatten(), goals[rows])
-            loss.backward(inputs=self.parameters)
-
-        return store_gradient
-
-    @th.no_grad()
-    def _solve_linear(self, head: nn.Linear, batch: Batch, inputs: Inputs, goals: th.Tensor) -> None:
-        size = head.in_features + 1
-        gram, moment = goals.new_zeros(size, size, dtype=th.float64), goals.new_zeros(size, dtype=th.float64)
-        for rows in batch.chunks():
-            latent = self._body(inputs(rows))
-            design = nn.functional.pad(latent, (0, 1), value=1.0).double()
-            gram += design.T @ design
-            moment += design.T @ (goals[rows] - head(latent).flatten()).double()
-        ridge = _PRIOR_SAMPLES * gram.diagonal().mean() / len(batch)
-        change = th.linalg.solve(gram + ridge * th.eye(size, device=goals.device), moment)
-        head.weight.add_(change[:-1].float())
-        head.bias.add_(change[-1].float())
-
-    @staticmethod
-    def _solve_table(table: th.Tensor, states: th.Tensor, goals: th.Tensor) -> None:
-        errors = th.bincount(states, (goals - table[states]).double(), len(table))
-        table += (errors / (th.bincount(states, minlength=len(table)) + _PRIOR_SAMPLES)).float()
+    def load_optimizer_state(self, saved: OptimizerState) -> None:
+        trained = set(self.parameters)
+        for name, weight in self.policy.named_parameters():
+            if weight in trained and name in saved and saved[name]["exp_avg"].shape == weight.shape:
+                own = {key: th.tensor(value).to(weight) for key, value in saved[name].items()}
+                self.optimizer.state[weight] = own | {"step": own["step"].float()}
 
 
-def _stages(policy: ActorCriticPolicy, own: set[nn.Parameter]) -> tuple[Any, Callable[[Any], th.Tensor], nn.Module]:
-    if isinstance(policy, SoftmaxPolicy):
-        return policy.critic_inputs, policy.critic_body, policy.value_net
-    extractor, head = policy.vf_features_extractor, policy.value_net
-    plain_head = type(head) is nn.Linear and own.issuperset([head.weight, head.bias])
-    if is_stock(policy, "predict_values") and plain_head and own.isdisjoint(extractor.parameters()):
-        middle = policy.mlp_extractor
-        body = middle.value_net if type(middle) is MlpExtractor else middle.forward_critic
-        return lambda obs: BaseModel.extract_features(policy, obs, extractor), body, head
-    return None, policy.predict_values, nn.Identity()
+def _solvable_head(policy: ActorCriticPolicy, trained: set[nn.Parameter]) -> nn.Linear | nn.Embedding | None:
+    head = getattr(policy, "value_net", None)
+    if not isinstance(head, nn.Linear | nn.Embedding) or change_in(head, (nn.Linear, nn.Embedding)):
+        return None
+    if isinstance(head, nn.Linear) and (head.bias is None or head.in_features > _MAX_SOLVED_WEIGHTS):
+        return None
+    return head if trained.issuperset(head.parameters()) else None
+
+
+class _LinearSolver:
+    """Ridge regression of the errors on the latent features."""
+
+    def __init__(self, head: nn.Linear) -> None:
+        self.head, size = head, head.in_features + 1
+        self.gram = th.zeros(size, size, dtype=th.float64, device=head.weight.device)
+        self.moment = self.gram.new_zeros(size)
+
+    def add(self, latent: th.Tensor, errors: th.Tensor) -> None:
+        design = nn.functional.pad(latent, (0, 1), value=1.0).double()
+        self.gram += design.T @ design
+        self.moment += design.T @ errors
+
+    def solve(self, samples: int) -> None:
+        self.gram.diagonal().add_(_PRIOR_SAMPLES * self.gram.diagonal().mean() / samples)
+        change = th.linalg.solve(self.gram, self.moment).float()
+        self.head.weight.data += change[:-1]
+        self.head.bias.data += change[-1]
+
+
+class _TableSolver:
+    """The mean error in each state."""
+
+    def __init__(self, head: nn.Embedding) -> None:
+        self.table = head.weight.data[:, 0]
+        self.errors, self.visits = th.zeros(2, len(self.table), dtype=th.float64, device=self.table.device)
+
+    def add(self, states: th.Tensor, errors: th.Tensor) -> None:
+        self.errors.index_add_(0, states, errors)
+        self.visits.index_add_(0, states, th.ones_like(errors))
+
+    def solve(self, samples: int) -> None:
+        self.table += (self.errors / (self.visits + _PRIOR_SAMPLES)).float()

@@ -1,12 +1,13 @@
 """A masked softmax over one row of features for each action."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch as th
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 from stable_baselines3.common.torch_layers import MlpExtractor
-from stable_baselines3.common.type_aliases import Schedule
+from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import nn
 
 from sb3_extras.policies.softmax import MASKED, SoftmaxPolicy
@@ -15,6 +16,7 @@ RESCALED_FLAGS = (
     "The last column of each action's row must be a flag of 0 or 1. Something has rescaled it: "
     "use VecNormalize(norm_obs=False), and no wrapper that changes observations."
 )
+STACKED_FRAMES = "ActionFeaturePolicy needs one row for each action, so it cannot read stacked frames."
 
 
 class ActionFeaturePolicy(SoftmaxPolicy):
@@ -26,8 +28,10 @@ class ActionFeaturePolicy(SoftmaxPolicy):
 
     :param net_arch: Hidden layers, as in SB3: a list for both actor and critic, or `dict(pi=..., vf=...)`.
     :param initial_weights: Where a linear score starts, one weight for each feature.
+    :param n_features: How many features a row has. It follows from the space, and is checked against that.
     """
 
+    observation_space: spaces.Box
     action_net: nn.Linear
 
     def __init__(
@@ -36,9 +40,11 @@ class ActionFeaturePolicy(SoftmaxPolicy):
         action_space: spaces.Space,
         lr_schedule: Schedule,
         net_arch: list[int] | dict[str, list[int]] | None = None,
-        initial_weights: Any = None,
+        initial_weights: ArrayLike | None = None,
+        n_features: int | None = None,
         **kwargs: Any,
     ) -> None:
+        self.stated_features = n_features
         super().__init__(observation_space, action_space, lr_schedule, net_arch=net_arch or [], **kwargs)
         if initial_weights is not None:
             weights = th.as_tensor(np.asarray(initial_weights), dtype=th.float32)
@@ -51,10 +57,6 @@ class ActionFeaturePolicy(SoftmaxPolicy):
         return not len(self.mlp_extractor.policy_net)
 
     @property
-    def knows_fisher(self) -> bool:
-        return self.is_linear
-
-    @property
     def weights(self) -> np.ndarray:
         """A linear actor's weight on each feature."""
         if not self.is_linear:
@@ -63,10 +65,15 @@ class ActionFeaturePolicy(SoftmaxPolicy):
 
     def _build_networks(self) -> None:
         row, rest = divmod(self.features_dim, int(self.action_space.n))
-        if not isinstance(self.observation_space, spaces.Box) or rest or row < 2:
+        if (
+            not isinstance(self.observation_space, spaces.Box)
+            or rest
+            or row < 2
+            or self.stated_features not in (None, row - 1)
+        ):
             raise ValueError(
-                f"ActionFeaturePolicy needs a Box with a row of features and a flag for each of the "
-                f"{self.action_space.n} actions, not {self.observation_space}."
+                f"ActionFeaturePolicy needs a Box with a row of {self.stated_features or 'some'} features and a flag "
+                f"for each of the {self.action_space.n} actions, not {self.observation_space}."
             )
         self.n_features = row - 1
         layers = self.net_arch if isinstance(self.net_arch, dict) else {"pi": self.net_arch, "vf": self.net_arch}
@@ -78,39 +85,50 @@ class ActionFeaturePolicy(SoftmaxPolicy):
         for parameter in (self.action_net.weight, *self.value_net.parameters()):
             nn.init.zeros_(parameter)
 
-    def logits(self, obs: th.Tensor) -> th.Tensor:
+    def refusal(self) -> str | None:
+        if self.stated_features is None and _looks_stacked(self.observation_space, int(self.action_space.n)):
+            return (
+                f"{STACKED_FRAMES} The space's shape or bounds say that they are stacked. If each row really has "
+                f"{self.n_features} features, pass policy_kwargs={{'n_features': {self.n_features}}}."
+            )
+        return super().refusal()
+
+    def logits(self, obs: PyTorchObs) -> th.Tensor:
         rows = self._rows(obs)
         unflagged = 1 - rows[:, :, -1]
-        if th.addcmul(unflagged, unflagged, unflagged, value=-1).abs_().sum():  # x - x^2 is 0 only at 0 and 1
-            raise ValueError(RESCALED_FLAGS)
-        if self.is_linear:  # a zero weight on the flag lets the rows be used where they lie, with no copy
-            scores = rows @ nn.functional.pad(self.action_net.weight[0], (0, 1))
-        else:
-            scores = self.action_net(self.mlp_extractor.forward_actor(_compress(rows[:, :, :-1]))).squeeze(-1)
-        return scores.add(unflagged, alpha=MASKED)
+        is_exporting = th.jit.is_tracing() or th.compiler.is_compiling()
+        if not is_exporting and th.addcmul(unflagged, unflagged, unflagged, value=-1).abs_().sum():
+            raise ValueError(RESCALED_FLAGS)  # x - x^2 is 0 only at 0 and 1
+        features = rows[:, :, :-1]
+        latent = self.mlp_extractor.forward_actor(features if self.is_linear else _compress(features))
+        return self.action_net(latent).squeeze(-1).add(unflagged, alpha=MASKED)
 
-    def critic_inputs(self, obs: th.Tensor) -> th.Tensor:
+    def critic_inputs(self, obs: PyTorchObs) -> th.Tensor:
         rows = self._rows(obs)
-        sums = _product(rows[:, None, :, -1], rows)[:, 0]
+        sums = (rows[:, None, :, -1] @ rows)[:, 0]
         count = sums[:, -1:]
         pooled = th.cat([sums[:, :-1] / count.clamp(min=1), count], dim=1)
         return th.cat([pooled / 32, _compress(pooled)], dim=1)
 
-    def fisher_blocks(self, obs: th.Tensor, weights: th.Tensor) -> th.Tensor:
-        rows, probabilities = self._rows(obs), self.logits(obs).softmax(dim=1)
-        scores = rows - _product(probabilities[:, None], rows)
-        scores = scores.mul_((probabilities * weights[:, None]).sqrt_()[:, :, None]).flatten(0, 1)
-        return _product(scores.T, scores)[None, :-1, :-1]
+    def _rows(self, obs: PyTorchObs) -> th.Tensor:
+        return cast(th.Tensor, obs).float().reshape(-1, int(self.action_space.n), self.n_features + 1)
 
-    def _rows(self, obs: th.Tensor) -> th.Tensor:
-        return obs.float().reshape(len(obs), -1, self.n_features + 1)
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return {**super()._get_constructor_parameters(), "n_features": self.stated_features}
 
 
-def _product(left: th.Tensor, right: th.Tensor) -> th.Tensor:
-    """left @ right. On a CPU, NumPy multiplies such thin matrices three times as fast."""
-    if left.is_cpu and not (left.requires_grad or right.requires_grad):
-        return th.from_numpy(left.numpy() @ right.numpy())
-    return left @ right
+def _looks_stacked(space: spaces.Box, actions: int) -> bool:
+    """Whether the space is one that a wrapper has made by stacking frames, which misaligns the rows."""
+    if len(space.shape) > 1 and space.shape[0] not in (1, actions):
+        return space.shape[-1] != space.high.size // actions and _repeats(space.high)
+    row = space.high.reshape(actions, -1)[0]
+    counts = [count for count in range(2, len(row) // 2 + 1) if len(row) % count == 0]
+    # VecFrameStack repeats each bound in turn, and Gymnasium's wrappers repeat the whole row.
+    return len(set(row)) > 2 and any(_repeats(row.reshape(-1, n).T) or _repeats(row.reshape(n, -1)) for n in counts)
+
+
+def _repeats(frames: np.ndarray) -> bool:
+    return bool((frames == frames[0]).all())
 
 
 def _compress(features: th.Tensor) -> th.Tensor:

@@ -17,7 +17,7 @@ from nightmare_base.arguments import whole_number
 class MixtureDistribution(DiagGaussianDistribution):
     """The network gives each component a logit and a mean; its standard deviations are free parameters."""
 
-    distribution: Any
+    distribution: MixtureSameFamily  # type: ignore[assignment]
 
     def __init__(self, action_dim: int, n_components: int) -> None:
         super().__init__(action_dim)
@@ -28,13 +28,13 @@ class MixtureDistribution(DiagGaussianDistribution):
         return nn.Linear(latent_dim, self.n_components * (1 + self.action_dim)), log_std
 
     def proba_distribution(self, mean_actions: th.Tensor, log_std: th.Tensor) -> Self:
-        outputs = mean_actions.reshape(len(mean_actions), self.n_components, -1)
+        outputs = mean_actions.reshape(-1, self.n_components, 1 + self.action_dim)
         components = Independent(Normal(outputs[:, :, 1:], log_std.exp()), 1)
         self.distribution = MixtureSameFamily(Categorical(logits=outputs[:, :, 0]), components)
         return self
 
     def log_prob(self, actions: th.Tensor) -> th.Tensor:
-        return self.distribution.log_prob(actions.reshape(len(actions), -1))
+        return self.distribution.log_prob(actions.reshape(-1, self.action_dim))
 
     def entropy(self) -> None:
         """It has no closed form; on None, SB3 and this package use a sample."""
@@ -45,7 +45,8 @@ class MixtureDistribution(DiagGaussianDistribution):
     def mode(self) -> th.Tensor:
         """The mean of the heaviest component. The mixture's own mean may lie where no good action does."""
         heaviest = self.distribution.mixture_distribution.logits.argmax(dim=1)
-        return self.distribution.component_distribution.mean[th.arange(len(heaviest)), heaviest]
+        places = heaviest[:, None, None].expand(-1, 1, self.action_dim)
+        return self.distribution.component_distribution.mean.gather(1, places)[:, 0]
 
 
 class GaussianMixturePolicy(ActorCriticPolicy):

@@ -1,11 +1,12 @@
 """One logit for each state and action."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch as th
 from gymnasium import spaces
-from stable_baselines3.common.type_aliases import Schedule
+from numpy.typing import ArrayLike
+from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import nn
 
 from sb3_extras.policies.softmax import SoftmaxPolicy
@@ -17,12 +18,14 @@ class TabularPolicy(SoftmaxPolicy):
     :param initial_logits: The table to start from, or one row for all states. Zero by default.
     """
 
+    value_net: nn.Embedding  # type: ignore[assignment]
+
     def __init__(
         self,
         observation_space: spaces.Space,
         action_space: spaces.Space,
         lr_schedule: Schedule,
-        initial_logits: Any = None,
+        initial_logits: ArrayLike | None = None,
         **kwargs: Any,
     ) -> None:
         if kwargs.pop("net_arch", None):
@@ -40,15 +43,10 @@ class TabularPolicy(SoftmaxPolicy):
         states = int(self.observation_space.n)
         self.table = nn.Parameter(th.zeros(states, int(self.action_space.n)))
         self.critic_body = nn.Identity()
-        self.value_net: Any = nn.Embedding.from_pretrained(th.zeros(states, 1), freeze=False)
+        self.value_net = nn.Embedding.from_pretrained(th.zeros(states, 1), freeze=False)
 
-    def logits(self, obs: th.Tensor) -> th.Tensor:
+    def logits(self, obs: PyTorchObs) -> th.Tensor:
         return self.table.index_select(0, self.critic_inputs(obs))
 
-    def critic_inputs(self, obs: th.Tensor) -> th.Tensor:
-        return obs.long().flatten()
-
-    def fisher_blocks(self, obs: th.Tensor, weights: th.Tensor) -> th.Tensor:
-        visits = th.bincount(self.critic_inputs(obs), weights.double(), len(self.table))
-        p = self.table.double().softmax(dim=1)
-        return visits[:, None, None] * (th.diag_embed(p) - p[:, :, None] * p[:, None, :])
+    def critic_inputs(self, obs: PyTorchObs) -> th.Tensor:
+        return cast(th.Tensor, obs).long().flatten()

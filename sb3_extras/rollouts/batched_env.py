@@ -1,52 +1,87 @@
-"""Gymnasium's native batches as SB3 `VecEnv`s."""
+"""Any env as an SB3 `VecEnv`, running as one native batch where that is known to be the same."""
 
-import inspect
 import time
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from itertools import repeat
-from typing import Any
+from typing import Any, Protocol, cast
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.envs.registration import load_env_creator
-from gymnasium.vector import AutoresetMode
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.vector import AutoresetMode, VectorEnv
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from nightmare_base.arguments import whole_number
+from nightmare_base.masks import INFO_KEY
+
+Info = dict[str, Any]
 
 
-def make_batched_env(id: str, n_envs: int, seed: int | None = None, **env_kwargs: Any) -> VecEnv:
-    """A monitored `VecEnv` of any registered env. Env `i` is seeded with `seed + i`.
+def make_batched_env(
+    id: str | Callable[..., gym.Env],
+    n_envs: int,
+    seed: int | None = None,
+    *,
+    wrapper_class: Callable[..., gym.Env] | None = None,
+    wrapper_kwargs: Mapping[str, object] | None = None,
+    env_kwargs: Mapping[str, object] | None = None,
+    **options: object,
+) -> VecEnv:
+    """A monitored `VecEnv`. Env `i` is seeded with `seed + i`.
 
-    An env whose native batch takes `autoreset_mode` runs as that batch. SB3 needs resets in the same step, which
-    other native batches cannot do, so those envs run one by one.
+    A registered `World` with no wrapper runs as one native batch. Every other env runs one by one.
+
+    :param id: A registered id, or a function that makes an env.
+    :param wrapper_class: Wraps each env, outside its `Monitor`, as in SB3's `make_vec_env`.
+    :param wrapper_kwargs: The wrapper's options.
+    :param env_kwargs: The env's options, which may also be given directly.
     """
     whole_number("n_envs", n_envs, 1)
-    module, _, name = id.rpartition(":")
-    if module:
-        import_module(module)
-    env: VecEnv
-    if _resets_in_the_same_step(gym.spec(name).vector_entry_point):
-        env = BatchedVecEnv(gym.make_vec(name, n_envs, autoreset_mode=AutoresetMode.SAME_STEP, **env_kwargs))
-    else:
-        env = DummyVecEnv([lambda: Monitor(gym.make(name, **env_kwargs))] * n_envs)
+    if isinstance(id, gym.Env):
+        raise TypeError("make_batched_env takes an id, or a function that makes a new env each time: not an env.")
+    given: Info = {**(env_kwargs or {}), **options}
+
+    def make_one() -> gym.Env:
+        env = Monitor(gym.make(id, **given) if isinstance(id, str) else id(**given))
+        return wrapper_class(env, **(wrapper_kwargs or {})) if wrapper_class else env
+
+    batch = _native_batch(id, n_envs, given) if isinstance(id, str) and not wrapper_class else None
+    env = DummyVecEnv([make_one] * n_envs) if batch is None else BatchedVecEnv(batch)
     if seed is not None:
         env.seed(seed)
     return env
 
 
-def _resets_in_the_same_step(entry_point: Any) -> bool:
-    creator = load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
-    return creator is not None and "autoreset_mode" in inspect.signature(creator).parameters
+def _native_batch(id: str, n_envs: int, options: Info) -> VectorEnv | None:
+    """Another library's batch may differ from its single env, so only one that vouches for itself is taken."""
+    module, _, name = id.rpartition(":")
+    if module:
+        import_module(module)
+    spec: EnvSpec | None = gym.registry.get(name)
+    if spec is None or not isinstance(spec.vector_entry_point, str):
+        return None
+    is_native_for = getattr(load_env_creator(spec.vector_entry_point), "is_native_for", None)
+    if is_native_for is None or not is_native_for(spec, options):
+        return None
+    return gym.make_vec(name, n_envs, autoreset_mode=AutoresetMode.SAME_STEP, **options)
+
+
+class _Addressable(Protocol):
+    """What a native batch has beyond Gymnasium's API."""
+
+    def call_on(self, rows: Sequence[int], name: str, /, *args: object, **kwargs: object) -> Sequence[object]: ...
+
+    def attributes(self, rows: Sequence[int], name: str) -> list[object]: ...
 
 
 class BatchedVecEnv(VecEnv):
-    """Adapts a Gymnasium vector env with same-step resets, and sums returns in float64 for `info["episode"]`."""
+    """Adapts a native batch with same-step resets, and sums returns in float64 for `info["episode"]`."""
 
-    def __init__(self, envs: Any) -> None:
-        self.batch = envs
+    def __init__(self, envs: VectorEnv) -> None:
+        self.batch, self._each = envs, cast(_Addressable, envs)
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
         self.metadata = envs.metadata
         self._returns, self._lengths = np.zeros(self.num_envs), np.zeros(self.num_envs, np.int64)
@@ -56,7 +91,8 @@ class BatchedVecEnv(VecEnv):
         if any(options != self._options[0] for options in self._options):
             raise ValueError("A native batch takes the same reset options for all its envs.")
         seeds = None if self._seeds[0] is None else self._seeds
-        observations, _ = self.batch.reset(seed=seeds, options=self._options[0] or None)
+        observations, batched = self.batch.reset(seed=seeds, options=self._options[0] or None)  # type: ignore[arg-type]
+        self.reset_infos = [{INFO_KEY: mask} for mask in batched[INFO_KEY]] if batched else self.reset_infos
         self._reset_seeds()
         self._reset_options()
         self._returns[:], self._lengths[:] = 0, 0
@@ -70,31 +106,41 @@ class BatchedVecEnv(VecEnv):
         self._returns += rewards
         self._lengths += 1
         dones = terminated | truncated
-        # Wrappers write into these, so each env has its own; `map` makes them without a Python loop.
-        infos: list[dict[str, Any]] = list(map(dict.copy, repeat({"TimeLimit.truncated": False}, self.num_envs)))
-        if batched:
-            _unbatch(batched, infos)
-            self._close_episodes(dones.nonzero()[0], terminated, batched.get("final_obs"), infos)
+        infos: list[Info]  # wrappers write into these, so each env has its own
+        if INFO_KEY in batched:
+            infos = [{INFO_KEY: mask, "TimeLimit.truncated": False} for mask in batched[INFO_KEY]]
+        else:
+            infos = list(map(dict.copy, repeat({"TimeLimit.truncated": False}, self.num_envs)))
+        if "final_obs" in batched:
+            self._close_episodes(dones.nonzero()[0], terminated, batched, infos)
         return observations, rewards.astype(np.float32), dones, infos
 
-    def _close_episodes(self, rows: np.ndarray, terminated: np.ndarray, finals: Any, infos: list[dict]) -> None:
-        now = round(time.time() - self._started, 6)
+    def _close_episodes(self, rows: np.ndarray, terminated: np.ndarray, batched: Info, infos: list[Info]) -> None:
+        now, finals, masks = (
+            round(time.time() - self._started, 6),
+            batched["final_obs"],
+            batched["final_info"].get(INFO_KEY),
+        )
         ended = rows.tolist(), self._returns[rows].tolist(), self._lengths[rows].tolist(), terminated[rows].tolist()
         for row, total, length, terminal in zip(*ended, strict=True):
             info = infos[row]
             info["terminal_observation"], info["TimeLimit.truncated"] = finals[row], not terminal
             info["episode"] = {"r": total, "l": length, "t": now}
+            if masks is not None:
+                self.reset_infos[row], info[INFO_KEY] = {INFO_KEY: info[INFO_KEY]}, masks[row]
         self._returns[rows], self._lengths[rows] = 0, 0
 
     def close(self) -> None:
         self.batch.close()
 
     def get_images(self) -> list[np.ndarray | None]:
-        return list(self.batch.render())
+        return list(self.batch.render() or ())
 
     def has_attr(self, attr_name: str) -> bool:
         try:
-            self.batch.call("__getattribute__", attr_name)
+            self._each.attributes([0], attr_name)
+        except gym.error.ResetNeeded:
+            return True
         except AttributeError:
             return False
         return True
@@ -102,29 +148,18 @@ class BatchedVecEnv(VecEnv):
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         if attr_name in ("render_mode", "spec"):
             return [getattr(self.batch, attr_name) for _ in self._get_indices(indices)]
-        return self.env_method("__getattribute__", attr_name, indices=indices)
+        return self._each.attributes(self._rows(indices), attr_name)
 
-    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        raise AttributeError(f"The envs of a native batch share their settings: pass {attr_name} when making it.")
+    def set_attr(self, attr_name: str, value: object, indices: VecEnvIndices = None) -> None:
+        self.env_method("set_wrapper_attr", attr_name, value, indices=indices)
 
-    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
-        results = self.batch.call(method_name, *args, **kwargs)
-        return [results[i] for i in self._get_indices(indices)]
+    def env_method(self, method_name: str, *args: object, indices: VecEnvIndices = None, **kwargs: object) -> list[Any]:
+        """A result for each env. The masks of all envs come as the rows of one array."""
+        return cast(list, self._each.call_on(self._rows(indices), method_name, *args, **kwargs))
 
     def env_is_wrapped(self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
         return [wrapper_class is Monitor for _ in self._get_indices(indices)]
 
-
-def _unbatch(batched: dict[str, Any], infos: list[dict[str, Any]]) -> None:
-    """Hand each env its own entries of a Gymnasium vector info, and those of its final step."""
-    for key, values in batched.items():
-        if key == "final_info":
-            _unbatch(values, infos)
-        elif key != "final_obs" and f"_{key}" in batched:
-            rows = np.flatnonzero(batched[f"_{key}"])
-            if isinstance(values, dict):
-                inner: list[dict[str, Any]] = [{} for _ in infos]
-                _unbatch(values, inner)
-                values = inner
-            for row in rows:
-                infos[row][key] = values[row]
+    def _rows(self, indices: VecEnvIndices) -> Sequence[int]:
+        every = range(self.num_envs)
+        return every if indices is None else [every[index] for index in self._get_indices(indices)]

@@ -1,123 +1,171 @@
 """The one rollout loop."""
 
 import warnings
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
+import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.utils import obs_as_tensor
+from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_extras.rollouts.storage import Batch, Observations, Recorder
-
-if TYPE_CHECKING:
-    from sb3_extras.algorithms.policy_gradient import PolicyGradient
+from nightmare_base.observations import Observations, Rows, take
+from sb3_extras.rollouts.behaviour import Behaviour, env_actions
+from sb3_extras.rollouts.callback_locals import LazyLocals
+from sb3_extras.rollouts.masks import MaskReader
+from sb3_extras.rollouts.sb3_buffer import BufferMirror
+from sb3_extras.rollouts.storage import Batch, Recorder, Steps, observation_bytes
 
 _MEMORY_CAP = 2**29
 _STEPS_PER_ENV_CAP, _STEPS_CAP = 100_000, 2**22
 
 
+class BatchSize(NamedTuple):
+    """`n_steps` from each env; or `n_episodes` whole episodes in all, which are cut at `max_steps`."""
+
+    n_steps: int | None
+    n_episodes: int | None
+    max_steps: int | None
+
+    def capacity(self, space: spaces.Space, n_envs: int) -> int:
+        if self.n_steps:
+            return self.n_steps * n_envs
+        return max(self.max_steps or min(steps_that_fit(space), _STEPS_PER_ENV_CAP * n_envs), n_envs)
+
+    def quotas(self, n_envs: int) -> np.ndarray:
+        """How many episodes each env may finish."""
+        episodes = self.n_episodes or n_envs * ((self.n_steps or 0) + 1)
+        return episodes // n_envs + (np.arange(n_envs) < episodes % n_envs)
+
+
+def steps_that_fit(space: spaces.Space) -> int:
+    """The most steps that a batch has by default."""
+    return min(_MEMORY_CAP // observation_bytes(space), _STEPS_CAP)
+
+
 class Collector:
-    """Collects `n_steps` from each env, or `n_episodes` whole episodes in all.
+    """Carries episodes on from one rollout to the next.
 
     Each env's quota of episodes is fixed beforehand: taking the first to finish would favour short ones. A
     `VecEnv` cannot pause, so an env that has met its quota plays on, and those steps are counted and discarded.
     """
 
-    def __init__(self, model: "PolicyGradient") -> None:
-        self.model = model
+    def __init__(self) -> None:
         self.discarded_steps = self.cut_episodes = 0
-        self._times = np.zeros(model.n_envs, np.int32)
-        self._recorder = self._new_recorder()
+        self.mirror = BufferMirror()
+        self._times = np.zeros(0, np.int32)
+        self._infos: Sequence[Mapping[str, object]] = ()
 
-    def collect(self, sample: Callable[[Any], np.ndarray], callback: BaseCallback) -> Batch | None:
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"mirror": BufferMirror()}
+
+    def collect(
+        self,
+        model: OnPolicyAlgorithm,
+        behaviour: Behaviour,
+        generator: np.random.Generator,
+        size: BatchSize,
+        reader: MaskReader,
+        callback: BaseCallback,
+    ) -> Batch | None:
         """One batch, or None if the callback stops the training."""
-        model, env = self.model, self.model.env
-        assert env is not None
-        recorder, quota = self._prepare()
-        envs = quota.nonzero()[0]
-        rows: Any = slice(None) if len(envs) == env.num_envs else envs
-        n_steps, times = 0, self._times
-        callback.on_rollout_start()
-        while len(envs) and recorder.size + len(envs) <= recorder.capacity:
-            if model.use_sde and (n_steps == 0 or (model.sde_sample_freq > 0 and n_steps % model.sde_sample_freq == 0)):
-                model.actor.reset_noise(env.num_envs, model.generator)
-            actions = sample(model._last_obs)
-            recorder.add(envs, rows, model._last_obs, actions, times)
-            clipped_actions = self._within_bounds(actions)
-            new_obs, rewards, dones, infos = env.step(clipped_actions)
-            recorder.pay(rewards[rows])
+        env = reader.env
+        observations, dones = self._resume(
+            model, env, must_reset=bool(size.n_episodes) or (reader.reads_infos and not self._infos)
+        )
+        capacity, quotas = size.capacity(model.observation_space, env.num_envs), size.quotas(env.num_envs)
+        recorder = Recorder(model.observation_space, model.action_space, capacity, size.n_steps, reader.is_active)
+        self.mirror.begin(recorder, behaviour)
+        envs, n_steps = quotas.nonzero()[0], 0
+        rows: Rows = slice(None) if len(envs) == env.num_envs else envs
+        self._offer_estimates(model, behaviour, callback)
+        while len(envs) and recorder.size + len(envs) <= capacity:
+            if model.use_sde and (noisy := _needing_noise(model, size, n_steps, dones)).any():
+                behaviour.resample_noise(noisy, generator)
+            masks = reader.read(dones, self._infos)
+            actions = behaviour.sample(observations, masks, generator)
+            self._latest = Steps(observations, actions, masks)
+            recorder.begin_step(envs, rows, observations, masks)
+            clipped_actions = env_actions(model.policy, actions)
+            observations, rewards, dones, self._infos = env.step(clipped_actions)
             model.num_timesteps += env.num_envs
-            self.discarded_steps += env.num_envs - len(envs)
-            callback.update_locals(locals())
+            callback.update_locals(
+                {
+                    "n_steps": n_steps,
+                    "actions": actions,
+                    "action_masks": masks,
+                    "clipped_actions": clipped_actions,
+                    "new_obs": observations,
+                    "rewards": rewards,
+                    "dones": dones,
+                    "infos": self._infos,
+                }
+            )
             going_on = callback.on_step()
-            model._last_obs, model._last_episode_starts = new_obs, dones  # type: ignore[assignment]
-            n_steps += 1
-            times += 1
-            stepped = envs
+            recorder.finish_step(actions[rows], rewards[rows], self._times[rows])  # as the callback left them
+            model._last_obs, model._last_episode_starts = observations, dones  # type: ignore[assignment]
+            self.discarded_steps += env.num_envs - len(envs)
+            self._times += 1
+            stepped, n_steps = envs, n_steps + 1
             if len(ended := dones.nonzero()[0]):
-                times[ended] = 0
-                self._end_episodes(envs, dones, infos)
-                quota[ended] -= 1
-                if not quota[envs].all():
-                    envs = rows = envs[quota[envs] > 0]
+                self._times[ended] = 0
+                self._end_episodes(model, recorder, envs, dones)
+                quotas[ended] -= 1
+                if not quotas[envs].all():
+                    envs = rows = envs[quotas[envs] > 0]
             if not going_on:
                 return None
-        self._cut_unfinished(stepped, dones, new_obs)
-        batch = recorder.batch(model.device)
-        callback.update_locals(locals())
-        callback.on_rollout_end()
-        return batch
+            self.mirror.follow()
+        self._cut_unfinished(recorder, stepped, dones, observations)
+        return recorder.batch()
 
-    def _new_recorder(self) -> Recorder:
-        return Recorder(self.model.observation_space, self.model.action_space, self._capacity(), self.model.n_steps)
+    def _resume(self, model: OnPolicyAlgorithm, env: VecEnv, must_reset: bool) -> tuple[Observations, np.ndarray]:
+        """The observations to go on from, and which of them begin an episode."""
+        observations, starts = model._last_obs, model._last_episode_starts
+        if observations is None or starts is None or (must_reset and not starts.all()):
+            observations, starts = env.reset(), np.ones(env.num_envs, bool)  # type: ignore[assignment]
+            model._last_obs, model._last_episode_starts = observations, starts
+        self._times = np.where(starts, 0, self._times if len(self._times) == len(starts) else 1).astype(np.int32)
+        return observations, starts  # type: ignore[return-value]
 
-    def _capacity(self) -> int:
-        model = self.model
-        if model.n_steps:
-            return model.n_steps * model.n_envs
-        fitting = _MEMORY_CAP // Observations(model.observation_space, 1).bytes_each
-        return max(model.max_batch_steps or min(fitting, _STEPS_PER_ENV_CAP * model.n_envs, _STEPS_CAP), model.n_envs)
+    def _offer_estimates(self, model: OnPolicyAlgorithm, behaviour: Behaviour, callback: BaseCallback) -> None:
+        """PPO has these at every step. Here the critic runs once over the finished batch, unless a callback asks."""
+        if isinstance(callback.locals, LazyLocals):
+            callback.locals.offer(
+                {
+                    "obs_tensor": lambda: obs_as_tensor(self._latest.observations, model.device),  # type: ignore[arg-type]
+                    "values": lambda: th.tensor(behaviour.values(self._latest.observations), device=model.device)[
+                        :, None
+                    ],
+                    "log_probs": lambda: th.tensor(behaviour.log_probs(self._latest), device=model.device),
+                    "rollout_buffer": lambda: model.rollout_buffer,
+                }
+            )
 
-    def _prepare(self) -> tuple[Recorder, np.ndarray]:
-        """An empty recorder, and how many episodes each env may finish."""
-        model: Any = self.model
-        if (self._recorder.capacity, self._recorder.steps_per_env) != (self._capacity(), model.n_steps):
-            self._recorder = self._new_recorder()
-        self._recorder.rewind()
-        if model.n_episodes and not model._last_episode_starts.all():
-            model._last_obs, model._last_episode_starts = model.env.reset(), np.ones(model.n_envs, bool)
-        self._times[model._last_episode_starts] = 0
-        episodes = model.n_episodes or model.n_envs * (model.n_steps + 1)
-        return self._recorder, episodes // model.n_envs + (np.arange(model.n_envs) < episodes % model.n_envs)
-
-    def _within_bounds(self, actions: np.ndarray) -> np.ndarray:
-        space, policy = self.model.action_space, self.model.policy
-        if not isinstance(space, spaces.Box):
-            return actions
-        return policy.unscale_action(actions) if policy.squash_output else actions.clip(space.low, space.high)
-
-    def _end_episodes(self, envs: np.ndarray, dones: np.ndarray, infos: list[dict[str, Any]]) -> None:
+    def _end_episodes(self, model: OnPolicyAlgorithm, recorder: Recorder, envs: np.ndarray, dones: np.ndarray) -> None:
         offsets = dones[envs].nonzero()[0]
-        ended = [infos[env] for env in envs[offsets].tolist()]
+        ended = [self._infos[env] for env in envs[offsets].tolist()]
         for offset, info in zip(offsets.tolist(), ended, strict=True):
-            truncated = info.get("TimeLimit.truncated")
-            self._recorder.end(offset, info.get("terminal_observation") if truncated else None)
-        self.model._update_info_buffer(ended, np.ones(len(ended), bool))
+            recorder.end_episode(offset, info.get("terminal_observation") if info.get("TimeLimit.truncated") else None)  # type: ignore[arg-type]
+        model._update_info_buffer(ended, np.ones(len(ended), bool))  # type: ignore[arg-type]
 
-    def _cut_unfinished(self, envs: np.ndarray, dones: np.ndarray, observations: Any) -> None:
+    def _cut_unfinished(self, recorder: Recorder, envs: np.ndarray, dones: np.ndarray, following: Observations) -> None:
         offsets = (~dones[envs]).nonzero()[0]
         for offset, env in zip(offsets.tolist(), envs[offsets].tolist(), strict=True):
-            following = (
-                {key: part[env] for key, part in observations.items()}
-                if isinstance(observations, dict)
-                else observations[env]
-            )
-            self._recorder.end(offset, following)
-        if self.model.n_episodes and len(offsets):
+            recorder.end_episode(offset, take(following, env))
+        if not recorder.steps_per_env and len(offsets):
             self.cut_episodes += len(offsets)
             warnings.warn(
-                f"The batch reached its cap of {self._recorder.capacity:,} steps, so unfinished episodes count as "
+                f"The batch reached its cap of {recorder.capacity:,} steps, so unfinished episodes count as "
                 "truncated. Give the env a time limit, lower n_episodes, or raise max_batch_steps.",
                 stacklevel=1,
             )
+
+
+def _needing_noise(model: OnPolicyAlgorithm, size: BatchSize, n_steps: int, starts: np.ndarray) -> np.ndarray:
+    """Which envs get new gSDE noise: all, on PPO's schedule; and each that begins one of several whole episodes."""
+    is_due = n_steps == 0 or (model.sde_sample_freq > 0 and n_steps % model.sde_sample_freq == 0)
+    return (starts & bool(size.n_episodes)) | is_due

@@ -20,6 +20,7 @@ from tiny_envs import Constant, PreferHigh, Scripted
 import sb3_extras
 from nightmare_envs import evaluate
 from sb3_extras import NPG, REINFORCE, TRPO, ActionFeaturePolicy, EpisodicNAC, demonstrate, imitate, make_batched_env
+from sb3_extras.rollouts.collector import BatchSize
 
 ALGORITHMS = [REINFORCE, NPG, TRPO, EpisodicNAC]
 every_algorithm = pytest.mark.parametrize("algorithm", ALGORITHMS)
@@ -99,8 +100,9 @@ def test_a_loaded_model_goes_on_with_fresh_episodes_and_its_counters(algorithm):
     model = small(algorithm).learn(200, [first, CheckpointCallback(150, ".")])
     model.save("model")
     loaded = algorithm.load("model", gym.make("CartPole-v1"))
-    for name in ("policy.optimizer", "critic.optimizer"):
-        torch.testing.assert_close(*(one.get_parameters()[name]["state"] for one in (loaded, model)))
+    torch.testing.assert_close(*(one.get_parameters()["policy.optimizer"]["state"] for one in (loaded, model)))
+    np.testing.assert_equal(*(one.critic.optimizer_state() for one in (loaded, model)))
+    assert bool(model.critic.optimizer_state()) == (algorithm is not EpisodicNAC)
     loaded.learn(1, second, reset_num_timesteps=False)
     assert (loaded.num_timesteps, loaded._n_updates) == (model.num_timesteps + second.n_calls, model._n_updates + 1)
     assert not np.isin(second.observations[0][0, 0], first.observations)
@@ -167,9 +169,9 @@ def test_the_actor_is_found_by_structure_and_the_critic_never_moves_it(shared):
     model = TRPO("MlpPolicy", "Pendulum-v1", 0.1, n_steps=256, seed=0, policy_kwargs=options)
     old, batch = copy.deepcopy(model.policy.state_dict()), model.collect()
     with torch.no_grad():
-        before = model.policy.get_distribution(batch.observations(slice(None))).distribution
+        before = model.policy.get_distribution(torch.tensor(batch.observations())).distribution
     model._train_on(batch)
-    after = model.policy.get_distribution(batch.observations(slice(None))).distribution
+    after = model.policy.get_distribution(torch.tensor(batch.observations())).distribution
     assert 0 < torch.distributions.kl_divergence(before, after).mean() <= 0.01
     assert [name for name, value in model.policy.state_dict().items() if torch.equal(value, old[name])] == []
 
@@ -196,11 +198,8 @@ def test_an_endless_episode_is_cut_at_the_cap():
     model = REINFORCE("TabularPolicy", Constant((False, False)), max_batch_steps=500)
     with pytest.warns(UserWarning, match="cap of 500 steps"):
         assert model.learn(1).num_timesteps == 500
-    assert REINFORCE("TabularPolicy", Constant((False, False)))._collector._capacity() == 100_000
-    assert (
-        REINFORCE(ActionFeaturePolicy, make_batched_env("NightmareTetris-v0", 256))._collector._capacity() * 1360
-        <= 2**29
-    )
+    assert BatchSize(None, 8, None).capacity(spaces.Discrete(1), 1) == 100_000
+    assert BatchSize(None, 1024, None).capacity(spaces.Box(0, 1, (340,)), 256) * 1360 <= 2**29
 
 
 def test_learning_ends_on_the_mean_of_the_last_iterates():

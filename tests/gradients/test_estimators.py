@@ -1,6 +1,5 @@
 """The algorithms' mathematics against `nightmare_envs.exact`."""
 
-import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -9,12 +8,10 @@ from tiny_envs import Constant, Scripted, WithFeatures
 
 from nightmare_envs import FiniteMDP, FiniteMDPEnv, exact
 from nightmare_envs.batch import NativeBatch
-from sb3_extras import NPG, REINFORCE, TRPO, EpisodicNAC, action_probabilities, make_batched_env
+from sb3_extras import NPG, REINFORCE, TRPO, EpisodicNAC, action_probabilities
 from sb3_extras.gradients.advantages import discounted_sums
 from sb3_extras.gradients.fisher import StateFisher, conjugate_gradient
-from sb3_extras.gradients.linear_rows import RowSurrogate, row_sampler
-from sb3_extras.gradients.surrogate import Surrogate, episode_scores
-from sb3_extras.networks.numpy_mlp import Mlp
+from sb3_extras.gradients.surrogate import episode_scores
 from sb3_extras.rollouts.batched_env import BatchedVecEnv
 
 _generator = np.random.default_rng(0)
@@ -137,7 +134,7 @@ def test_the_sampled_fisher_and_natural_direction_converge(over):
         torch.stack([metric.product(row) for row in torch.eye(8)]), expected, atol=tolerance * expected.max()
     )
     direction = exact.natural_gradient(MDP, policy, over=over).ravel()
-    assert_allclose(model._solve(metric, surrogate.gradient), direction, atol=tolerance * np.abs(direction).max())
+    assert_allclose(model._solve(metric, surrogate), direction, atol=tolerance * np.abs(direction).max())
 
 
 def test_episodic_nac_is_the_regression():
@@ -149,7 +146,7 @@ def test_episodic_nac_is_the_regression():
     )
     returns = np.add.reduceat(batch.rewards * MDP.gamma**batch.times, batch.bounds[:-1])
     expected = np.linalg.lstsq(design, returns, rcond=1e-5)[0][:-1]
-    assert_allclose(model._solve(model._metric(surrogate), surrogate.gradient), expected, atol=1e-4)
+    assert_allclose(model._solve(model._metric(surrogate), surrogate), expected, atol=1e-4)
 
 
 def after_one_update(algorithm, features, **options):
@@ -176,12 +173,15 @@ def test_only_the_natural_step_ignores_how_features_are_written(changed):
 def test_conjugate_gradient_equals_the_dense_solve_and_the_fisher_is_the_scores_covariance(env):
     model = NPG("MlpPolicy", env, policy_kwargs={"net_arch": [3]}, seed=0, n_steps=1500)
     batch = model.collect()
-    gradient, metric = model._estimate(batch)[0].gradient, StateFisher(model.actor, batch, np.ones(1500), 1)
+    gradient, metric = model._estimate(batch)[0].gradient, StateFisher(model.actor, batch, np.ones(1500))
     solved = conjugate_gradient(lambda vector: metric.product(vector) + 0.01 * vector, gradient, 100)
     assert_allclose(solved, metric.solve(gradient, 0.01), atol=1e-3 * solved.abs().max())
-    log_probs = model.policy.evaluate_actions(batch.observations(slice(None)), batch.actions)[1]
-    scores = torch.stack([model.actor.gradient(one, retain_graph=True) for one in log_probs])
-    assert_allclose(metric.blocks[0], scores.T @ scores / 1500, atol=0.15 * metric.blocks.max())
+    log_probs = model.policy.evaluate_actions(torch.tensor(batch.observations()), torch.tensor(batch.actions))[1]
+    actor = model.actor
+    scores = torch.stack(
+        [actor.flatten(torch.autograd.grad(one, actor.parameters, retain_graph=True)) for one in log_probs]
+    )
+    assert_allclose(metric.matrix, scores.T @ scores / 1500, atol=0.15 * metric.matrix.max())
 
 
 @pytest.mark.parametrize("algorithm", [NPG, TRPO, EpisodicNAC])
@@ -194,43 +194,3 @@ def test_no_accepted_step_exceeds_its_kl_bound(algorithm, target_kl):
         by_state = (before * np.log((before + 1e-300) / (action_probabilities(model) + 1e-300))).sum(axis=1)
         moved.append(by_state[batch.observations(slice(None))].mean())
     assert 0.5 * target_kl < max(moved) <= target_kl * 1.001
-
-
-@pytest.mark.parametrize("scale", [0.1, 30])
-def test_the_compiled_linear_rows_equal_the_torch_version(scale):
-    envs, weights = make_batched_env("NightmareTetrisSmall-v0", 16), scale * np.array([-2, 2, -2, -3, 1, -2, -1, -9, 1])
-    model = NPG("ActionFeaturePolicy", envs, seed=0, policy_kwargs={"initial_weights": weights})
-    batch = model.collect()
-    arguments = model.actor, batch, np.ones(len(batch)), np.random.default_rng(0).normal(size=len(batch)), 0
-    compiled, plain = RowSurrogate(*arguments), Surrogate(*arguments)
-    assert_allclose(compiled.gradient, plain.gradient, atol=2e-3 * plain.gradient.abs().max())
-    assert compiled.mean_entropy() == pytest.approx(plain.mean_entropy(), rel=1e-3)
-    observation = batch.observations(slice(50, 51))
-    drawn = row_sampler(model.policy, model.generator)(observation.numpy().repeat(20_000, axis=0))
-    assert_allclose(
-        np.bincount(drawn, minlength=34) / 20_000, model.policy.logits(observation).softmax(1)[0].detach(), atol=0.015
-    )
-    model.actor.assign(model.actor.vector() + 0.01 * scale)
-    assert compiled.measure() == pytest.approx(plain.measure(), rel=5e-3)
-
-
-@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", "FrozenLake-v1"])
-def test_lean_sampling_follows_the_policys_own_distribution(env):
-    model = NPG("MlpPolicy", env, seed=0, policy_kwargs={"ortho_init": False, "log_std_init": -1})
-    seen = np.array([gym.make(env).reset(seed=0)[0]] * 20_000)
-    ours = model.actor.sampler(model.generator)(seen)
-    theirs = model.policy.get_distribution(torch.as_tensor(seen)).sample().detach().numpy()
-    assert ours.shape == theirs.shape
-    assert (ours.mean(), ours.std()) == pytest.approx((theirs.mean(), theirs.std()), abs=0.03)
-
-
-@pytest.mark.parametrize("activation", [torch.nn.Tanh, torch.nn.ReLU])
-def test_the_critic_learns_the_same_in_numpy_as_in_torch(activation, monkeypatch):
-    def critic_after_one_batch():
-        options = {"n_steps": 300, "n_critic_updates": 2, "policy_kwargs": {"activation_fn": activation}}
-        model = NPG("MlpPolicy", "CartPole-v1", seed=0, device="cpu", **options).learn(300)
-        return np.concatenate([state["exp_avg"].flatten() for state in model.critic.optimizer.state.values()])
-
-    mirrored = critic_after_one_batch()
-    monkeypatch.setattr(Mlp, "can_mirror", lambda _: False)
-    assert_allclose(mirrored, critic_after_one_batch(), atol=1e-4 * np.abs(mirrored).max())

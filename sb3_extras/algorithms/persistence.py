@@ -1,0 +1,133 @@
+"""Saving and loading, such that a model file holds all that the model needs."""
+
+import io
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+import torch as th
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.save_util import load_from_zip_file
+from stable_baselines3.common.type_aliases import GymEnv, TensorDict
+from stable_baselines3.common.vec_env import VecEnv
+
+from nightmare_base.observations import Statistics
+from sb3_extras.models.compatibility import check_same_meaning
+from sb3_extras.models.normalization import attach_statistics, pickled, under_normalizer
+from sb3_extras.networks.actor import Actor
+from sb3_extras.networks.backend import Backend, choose_backend
+from sb3_extras.networks.critic import Critic, OptimizerState
+
+FORMAT_VERSION = 2
+"""Format 1 had no statistics, and kept the critic's optimiser among the parameters, where PPO cannot take it."""
+
+File = str | Path | io.BufferedIOBase
+
+
+class PersistentModel(OnPolicyAlgorithm):
+    """An on-policy model with a backend, whose file has PPO's parameters and also its `VecNormalize`."""
+
+    fast: bool
+    format_version: int | None = None
+    """None while a file of another algorithm is being opened."""
+    vecnormalize_pickle: bytes | None = None
+    _backend: Backend | None = None
+    _critic_optimizer_state: OptimizerState = {}  # noqa: RUF012
+
+    @property
+    def backend(self) -> Backend:
+        """What runs the policy. It is chosen again whenever the policy has been changed or replaced."""
+        if self._backend is None or not self._backend.suits(self.policy, self.fast):
+            self._release_backend()
+            self._backend = choose_backend(self.policy, self.fast)
+            self._backend.critic.load_optimizer_state(self._critic_optimizer_state)
+        return self._backend
+
+    @property
+    def actor(self) -> Actor:
+        return self.backend.actor
+
+    @property
+    def critic(self) -> Critic:
+        return self.backend.critic
+
+    def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
+        """As in SB3. A model that has been trained under `VecNormalize` stays under it."""
+        self._keep_statistics()
+        check_same_meaning(self.observation_space, env.observation_space)
+        super().set_env(
+            under_normalizer(env, self.vecnormalize_pickle) if self.vecnormalize_pickle else env, force_reset
+        )
+
+    def save(self, path: File, exclude: Iterable[str] | None = None, include: Iterable[str] | None = None) -> None:
+        self._keep_statistics()
+        self._keep_optimizer_state()
+        super().save(path, exclude, include)
+
+    @classmethod
+    def load(
+        cls,
+        path: File,
+        env: GymEnv | None = None,
+        device: th.device | str = "auto",
+        custom_objects: dict[str, Any] | None = None,
+        print_system_info: bool = False,
+        force_reset: bool = True,
+        *,
+        vecnormalize: Statistics = None,
+        **kwargs: object,
+    ) -> Self:
+        """As in SB3, and also for files of PPO and A2C. `env` is put under the model's `VecNormalize`, if it has one.
+
+        :param vecnormalize: A file of statistics to use instead, or False for none.
+        """
+        model = super().load(path, None, device, custom_objects, print_system_info, force_reset, **kwargs)
+        attach_statistics(model, Path(path) if isinstance(path, str | Path) else None, vecnormalize)
+        if env is not None:
+            model.n_envs = env.num_envs if isinstance(env, VecEnv) else 1
+            model.set_env(env, force_reset)
+            model.set_random_seed(model.seed)
+        return model
+
+    def set_parameters(
+        self, load_path_or_dict: str | TensorDict, exact_match: bool = True, device: th.device | str = "auto"
+    ) -> None:
+        given: dict[str, Any] = (
+            dict(load_path_or_dict)
+            if isinstance(load_path_or_dict, dict)
+            else load_from_zip_file(load_path_or_dict, device=device, load_data=False)[1]
+        )
+        if critic_state := given.pop("critic.optimizer", None):
+            self._load_format_1_optimizer(critic_state["state"])
+        super().set_parameters(given, exact_match, device)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A backend shares its policy's memory, which a copy would not."""
+        self._keep_optimizer_state()
+        return {name: value for name, value in vars(self).items() if name not in ("_backend", "_batch")}
+
+    def _release_backend(self) -> None:
+        self._keep_optimizer_state()
+        self._backend = None
+
+    def _keep_optimizer_state(self) -> None:
+        if self._backend is not None:
+            is_same = self._backend.critic.policy is self.policy
+            self._critic_optimizer_state = self._backend.critic.optimizer_state() if is_same else {}
+
+    def _keep_statistics(self) -> None:
+        if self._vec_normalize_env is not None:
+            self.vecnormalize_pickle = pickled(self._vec_normalize_env)
+
+    def _load_format_1_optimizer(self, by_place: dict[int, dict[str, th.Tensor]]) -> None:
+        """That format numbered the weights that the actor does not use."""
+        acting = set(self.actor.parameters)
+        names = [
+            name for name, weight in self.policy.named_parameters() if weight.requires_grad and weight not in acting
+        ]
+        state = {names[place]: {key: one.cpu().numpy() for key, one in own.items()} for place, own in by_place.items()}
+        self.critic.load_optimizer_state(state)
+
+    def _excluded_save_params(self) -> list[str]:
+        # With no `vf_coef` in the file, PPO opens it with its own.
+        return [*super()._excluded_save_params(), "generator", "vf_coef", "_backend", "_batch", "_collector"]

@@ -1,0 +1,116 @@
+"""A fast actor: features, then a network, then a head."""
+
+from typing import Self
+
+import numpy as np
+import torch as th
+from stable_baselines3.common.policies import ActorCriticPolicy
+
+from nightmare_base.observations import Observations
+from sb3_extras.networks.actor import Actor, Curvature, Distribution
+from sb3_extras.networks.fast.features import Features
+from sb3_extras.networks.fast.heads import Categorical, Head
+from sb3_extras.networks.fast.networks import ByWeight, Network, Table, Trace
+from sb3_extras.rollouts.storage import Steps
+
+_like_torch = np.errstate(all="ignore")  # a wild trial step overflows, which the line search then sees and refuses
+
+
+class FastActor(Actor):
+    def __init__(self, policy: ActorCriticPolicy, features: Features, network: Network, head: type[Head]) -> None:
+        used = set(network.weights)
+        super().__init__(policy, [weight for weight in policy.parameters() if weight in used])
+        self.features, self.network, self._head = features, network, head
+        self._action_shape = (-1, *(policy.action_space.shape or ()))
+
+    def sample(
+        self, observations: Observations, masks: np.ndarray | None, generator: np.random.Generator
+    ) -> np.ndarray:
+        outputs, _ = self.network.forward(self.features(observations))
+        return self._head(outputs, masks).sample(generator).reshape(self._action_shape)
+
+    @_like_torch
+    def distribution(self, steps: Steps, differentiable: bool = False) -> Distribution:
+        head, trace = self.forward(steps)
+        return _FastDistribution(self, head, steps.actions, trace if differentiable else [])
+
+    def curvature(self, steps: Steps, weights: np.ndarray) -> Curvature:
+        return _FastCurvature(self, *self.forward(steps), weights.astype(np.float32))
+
+    def solve_fisher(self, steps: Steps, weights: np.ndarray, gradient: th.Tensor, damping: float) -> th.Tensor | None:
+        """Each state's block is w (diag p - p p') + damping I, where w is the state's weight.
+
+        With D = w p + damping, the solution is (g + c w p) / D. The rows of g and of F sum to 0, so the solution's
+        do too, which gives c.
+        """
+        if not isinstance(self.network, Table):
+            return None
+        observed = self.features(steps.observations)
+        states, first, place = np.unique(observed, return_index=True, return_inverse=True)
+        if steps.masks is not None and not np.array_equal(steps.masks, steps.masks[first][place]):
+            return None  # states that look alike have different masks, and so have no one p
+        head = Categorical(self.network.forward(states)[0], None if steps.masks is None else steps.masks[first])
+        mass = np.bincount(place, weights)[:, None] * head.probabilities
+        pull = gradient.numpy().reshape(self.network.table.shape)
+        inverse = np.divide(
+            1, mass + damping, out=np.zeros_like(mass), where=mass + damping > 1e-12 * mass.max(axis=1)[:, None]
+        )
+        shift = -np.vecdot(pull[states], inverse) / np.vecdot(mass, inverse).clip(min=1e-300)
+        solution = pull / damping if damping else np.zeros_like(pull)
+        solution[states] = (pull[states] + shift[:, None] * mass) * inverse
+        return th.from_numpy(solution.ravel())
+
+    def forward(self, steps: Steps) -> tuple[Head, Trace]:
+        outputs, trace = self.network.forward(self.features(steps.observations))
+        return self._head(outputs, steps.masks), trace
+
+    def backward(self, trace: Trace, pull: np.ndarray) -> th.Tensor:
+        gradients = self.network.backward(trace, pull)
+        return th.from_numpy(np.concatenate([gradients[weight].ravel() for weight in self.parameters]))
+
+    def by_weight(self, vector: th.Tensor) -> ByWeight:
+        flat, parts, start = vector.numpy(), {}, 0
+        for weight in self.parameters:
+            parts[weight] = flat[start : (start := start + weight.numel())].reshape(weight.shape)
+        return parts
+
+
+class _FastDistribution(Distribution):
+    def __init__(self, actor: FastActor, head: Head, actions: np.ndarray, trace: Trace) -> None:
+        self._actor, self._head, self._actions, self._trace = actor, head, actions, trace
+        self.log_prob = head.log_prob(actions)
+
+    def entropy(self) -> np.ndarray:
+        return self._head.entropy()
+
+    @_like_torch
+    def kl_from(self, old: Self) -> np.ndarray:
+        return self._head.kl_from(old._head)
+
+    @_like_torch
+    def gradient(self, on_log_prob: np.ndarray, on_entropy: np.ndarray | None = None) -> th.Tensor:
+        pull = self._head.score(self._actions, on_log_prob.astype(np.float32))
+        if on_entropy is not None:
+            pull += self._head.entropy_slope() * on_entropy.astype(np.float32)[:, None]
+        trace, self._trace = self._trace, []
+        return self._actor.backward(trace, pull)
+
+
+class _FastCurvature(Curvature):
+    """J' H J, where J is the network's Jacobian and H the head's Fisher matrix."""
+
+    def __init__(self, actor: FastActor, head: Head, trace: Trace, weights: np.ndarray) -> None:
+        self._actor, self._head, self._trace, self._weights = actor, head, trace, weights[:, None]
+        self.nbytes = sum(array.nbytes for array in [*trace, *vars(head).values()])
+
+    def product(self, vector: th.Tensor) -> th.Tensor:
+        tangent = self._actor.network.tangent(self._trace, self._actor.by_weight(vector))
+        return self._actor.backward(self._trace, self._head.fisher_product(tangent) * self._weights)
+
+    def matrix(self) -> th.Tensor | None:
+        if (jacobian := self._actor.network.jacobian(self._trace)) is None:
+            return None
+        root = self._head.fisher_root(jacobian)
+        root *= np.sqrt(self._weights)[:, :, None]
+        root, size = root.reshape(-1, root.shape[2]), self._actor.size
+        return th.from_numpy((root.T @ root)[:size, :size])
