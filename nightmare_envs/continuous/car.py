@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar, TypeVar, Unpack
 
 import numpy as np
 from gymnasium import spaces
 
 from nightmare_base.arguments import one_of
 from nightmare_envs.continuous.box import BoxWorld, unit_box
+from nightmare_envs.core.dynamics import Controller, Transition
 from nightmare_envs.core.jit import kernel
 from nightmare_envs.core.rng import RandomStreams
-from nightmare_envs.core.world import Controller
+from nightmare_envs.core.world import WorldOptions
 
 LEFT_WALL, RIGHT_WALL, MAX_SPEED, GRAVITY = -1.2, 0.6, 0.07, 0.0025
+Real = TypeVar("Real", float, np.float32)
 _ENERGY_SCALE = 60_000  # climbing from the valley floor to the goal is then worth about 100
 
 
@@ -28,16 +30,16 @@ class MountainCarEnv(BoxWorld):
     The controller `"momentum"` pushes with the velocity. `"expert"` also pushes left at rest, if x > -0.48.
     """
 
-    view_name = "car:CarView"
+    view_name = "nightmare_envs.rendering.car:CarView"
     low, high = np.array([LEFT_WALL, -MAX_SPEED]), np.array([RIGHT_WALL, MAX_SPEED])
     goal = 0.5
     rewards: ClassVar[tuple[str, ...]] = ("time", "goal", "energy")
 
-    def __init__(self, reward: str | None = None, **options: Any) -> None:
+    def __init__(self, reward: str | None = None, **options: Unpack[WorldOptions]) -> None:
         self.reward = self.rewards[0] if reward is None else one_of("reward", reward, self.rewards)
         super().__init__(self._actions(), **options)
 
-    def advance(self, states: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def advance(self, states: np.ndarray, actions: np.ndarray) -> Transition:
         if self.reward == self.rewards[0]:
             return super().advance(states, actions)
         before = potential(states) if self.reward == "energy" else None
@@ -96,7 +98,7 @@ def potential(states: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _roll(state: np.ndarray, x: Any, v: Any, limits: tuple[Any, ...]) -> bool:
+def _move(state: np.ndarray, x: Real, v: Real, limits: tuple[Real, ...]) -> bool:
     """Move at the new velocity `v`, in the precision of the arguments. Return whether the goal is reached."""
     left_wall, right_wall, max_speed, goal = limits
     v = min(max(v, -max_speed), max_speed)
@@ -110,7 +112,7 @@ def _step_discrete(goal: float, states: np.ndarray, actions: np.ndarray, rewards
     for i in range(len(states)):
         x, v = states[i, 0], states[i, 1]
         v += (actions[i] - 1) * 0.001 + math.cos(3 * x) * -GRAVITY
-        rewards[i], over[i] = -1, _roll(states[i], x, v, (LEFT_WALL, RIGHT_WALL, MAX_SPEED, goal))
+        rewards[i], over[i] = -1, _move(states[i], x, v, (LEFT_WALL, RIGHT_WALL, MAX_SPEED, goal))
 
 
 @kernel
@@ -128,8 +130,8 @@ def _step_continuous(
             push = np.float64(single(action) * single(0.0015) - single(slope))
         if is_single:
             limits = single(LEFT_WALL), single(RIGHT_WALL), single(MAX_SPEED), single(goal)
-            over[i] = _roll(states[i], single(x), single(v) + single(push), limits)
+            over[i] = _move(states[i], single(x), single(v) + single(push), limits)
         else:
-            over[i] = _roll(states[i], x, v + push, (LEFT_WALL, RIGHT_WALL, MAX_SPEED, goal))
+            over[i] = _move(states[i], x, v + push, (LEFT_WALL, RIGHT_WALL, MAX_SPEED, goal))
         states[i, 0], states[i, 1] = single(states[i, 0]), single(states[i, 1])
         rewards[i] = 100.0 * over[i] - action**2 * 0.1

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 from nightmare_base.arguments import real_number, whole_number
 from nightmare_envs.continuous.box import BoxWorld, unit_box
+from nightmare_envs.core.dynamics import Controller
 from nightmare_envs.core.jit import kernel
 from nightmare_envs.core.rng import RandomStreams
-from nightmare_envs.core.world import Controller
+from nightmare_envs.core.world import WorldOptions
 
 _WALL = 25.0
 
@@ -24,10 +25,10 @@ class LQREnv(BoxWorld):
     """
 
     metadata = {**BoxWorld.metadata, "render_fps": 6}  # noqa: RUF012
-    view_name = "lqr:LQRView"
+    view_name = "nightmare_envs.rendering.lqr:LQRView"
     low, high = np.array([-_WALL]), np.array([_WALL])
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, **options: Unpack[WorldOptions]) -> None:
         super().__init__(unit_box(1), **options)
 
     @staticmethod

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 from nightmare_envs.continuous.box import BoxWorld, unit_box
+from nightmare_envs.core.dynamics import Controller
 from nightmare_envs.core.jit import kernel
 from nightmare_envs.core.rng import RandomStreams
-from nightmare_envs.core.world import Controller
+from nightmare_envs.core.world import WorldOptions
 
 STRIDE, REACH = 0.1, 0.1
 FIRE_INSIDE, FIRE_OUTSIDE = 0.55, 0.65
@@ -26,10 +27,10 @@ class ContinuousRingEnv(BoxWorld):
     """
 
     metadata = {**BoxWorld.metadata, "render_fps": 10}  # noqa: RUF012
-    view_name = "plane:PlaneView"
+    view_name = "nightmare_envs.rendering.plane:PlaneView"
     low, high = np.array([-1.35, -0.95]), np.array([0.75, 0.75])
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, **options: Unpack[WorldOptions]) -> None:
         super().__init__(unit_box(2), **options)
 
     def step_kernel(self, *arrays: np.ndarray) -> None:

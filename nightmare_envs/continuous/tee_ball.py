@@ -3,14 +3,16 @@
 import math
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
-from nightmare_envs.continuous.box import BoxWorld, unit_box, within
+from nightmare_envs.continuous.box import BoxWorld, unit_box
+from nightmare_envs.core.dynamics import Controller
 from nightmare_envs.core.jit import kernel
 from nightmare_envs.core.rng import RandomStreams
-from nightmare_envs.core.world import Controller
+from nightmare_envs.core.validation import within
+from nightmare_envs.core.world import WorldOptions
 
 SHOULDER, ELBOW, SHOULDER_SPEED, ELBOW_SPEED, TIME, GAP, BALL_RIGHT, BALL_UP = range(8)
 LINK, BALL, CONTACT, GROUND, GRAVITY = 0.55, (0.45, -0.85), 0.07, -1.3, 9.81
@@ -36,10 +38,10 @@ class TeeBallEnv(BoxWorld):
     """
 
     metadata = {**BoxWorld.metadata, "render_fps": 20}  # noqa: RUF012
-    view_name = "tee_ball:TeeBallView"
+    view_name = "nightmare_envs.rendering.tee_ball:TeeBallView"
     low, high = np.array([-3.6, -0.4, -8, -8, 0, 0]), np.array([0.6, 2.4, 8, 8, 1, 2.2])
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, **options: Unpack[WorldOptions]) -> None:
         super().__init__(unit_box(2), **options)
 
     def step_kernel(self, *arrays: np.ndarray) -> None:
@@ -54,7 +56,7 @@ class TeeBallEnv(BoxWorld):
     def uniform(self, rng: RandomStreams) -> np.ndarray:
         return _begin(super().uniform(rng)[:, :2])
 
-    def parse_state(self, state: Any) -> np.ndarray:
+    def parse_state(self, state: object) -> np.ndarray:
         return _begin(within("state", state, self.low[:TIME], self.high[:TIME])[None])[0]
 
     def playable(self, states: np.ndarray) -> np.ndarray:

@@ -1,16 +1,16 @@
-"""The gate in front of the kernels, which check nothing themselves."""
+"""Kernels do not validate their input, so every action is checked here before it reaches one."""
 
 import operator
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 
-def checked_index(action: Any, count: int) -> int:
+def checked_index(action: object, count: int) -> int:
     """One Discrete action as an int."""
     try:
-        index = operator.index(action)
+        index = operator.index(action)  # type: ignore[arg-type]
     except TypeError:
         index = -1
     if not 0 <= index < count:
@@ -18,7 +18,7 @@ def checked_index(action: Any, count: int) -> int:
     return index
 
 
-def checked_batch(actions: Any, space: spaces.Space, count: int) -> np.ndarray:
+def checked_batch(actions: ArrayLike, space: spaces.Space, count: int) -> np.ndarray:
     """`count` actions as the int64 or float64 array that kernels take. Kernels clip Box actions."""
     actions = np.asarray(actions)
     shape = (count, *(space.shape or ()))
@@ -37,9 +37,29 @@ def checked_batch(actions: Any, space: spaces.Space, count: int) -> np.ndarray:
     return np.ascontiguousarray(actions, np.float64)
 
 
-def checked_vector(action: Any, space: spaces.Space) -> np.ndarray:
+def checked_vector(action: ArrayLike, space: spaces.Space) -> np.ndarray:
     """One Box action as a batch of one."""
     action = np.asarray(action)
     if action.shape != space.shape:
         raise ValueError(f"The action must have shape {space.shape}, not {action.shape}.")
     return checked_batch(action[None], space, 1)
+
+
+class Discrete(spaces.Discrete):
+    """Gymnasium's space, whose `sample` also takes the bools that `action_masks()` gives.
+
+    It is pickled as Gymnasium's own class, so that a saved model opens without this package.
+    """
+
+    def sample(self, mask: np.ndarray | None = None, probability: np.ndarray | None = None) -> np.integer:
+        is_bool = isinstance(mask, np.ndarray) and mask.dtype == bool
+        return super().sample(np.asarray(mask, np.int8) if is_bool else mask, probability)
+
+    def __reduce__(self) -> tuple[type, tuple[int], dict[str, object]]:
+        return spaces.Discrete, (int(self.n),), vars(self)
+
+    @classmethod
+    def like(cls, space: spaces.Discrete) -> "Discrete":
+        twin = cls(space.n)
+        vars(twin).update(vars(space))
+        return twin

@@ -1,22 +1,20 @@
-"""The one way that kernels are compiled."""
+"""The one way that the worlds' kernels are compiled."""
 
 import zlib
-from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
 
-import numba
+from nightmare_base.compiling import Function, compile_cached
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Function) -> Function:
     """Compile on first call, cache on disk, and run without the GIL.
 
     Kernels fill arrays that their caller allocates. That lets them do without Numba's reference counting, whose
     atomic operations would otherwise cost more than a move of a small world.
     """
     function.__qualname__ += f"_{_checksum(function.__module__.split('.')[1]):08x}"
-    return numba.njit(cache=True, nogil=True, error_model="numpy", forceinline=True, _nrt=False)(function)
+    return compile_cached(function, forceinline=True, _nrt=False)
 
 
 @cache

@@ -1,31 +1,39 @@
 """Randomness that is the same in a single env and in a batch.
 
 Starts are drawn from each env's Gymnasium generator. A batch keeps those generators as rows of one array and
-steps them in compiled code, bit for bit as NumPy would. Chance within an episode comes from a key, drawn at the
+steps them in compiled code, bit for bit as NumPy would. Randomness within an episode comes from a key, drawn at the
 start and kept in the state, so what happens in one episode never shifts the next.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any, Protocol, Self
 
 import numpy as np
 from llvmlite import ir
 from numba import types, uint64
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import intrinsic
 
 from nightmare_envs.core.jit import kernel
 
 
-class RandomStreams(Protocol):
-    """One random stream for each of `count` envs."""
+class RandomStreams(ABC):
+    """One stream of random numbers for each of `count` envs."""
 
     count: int
 
+    @abstractmethod
     def random(self, numbers: int) -> np.ndarray:
         """Uniform numbers in [0, 1), of shape (count, numbers)."""
 
-    def select(self, mask: np.ndarray) -> Self:
+    @abstractmethod
+    def select(self, mask: np.ndarray) -> "RandomStreams":
         """The streams of the envs that the mask picks, of which there is at least one."""
+
+    def normal(self, numbers: int) -> np.ndarray:
+        """Standard normal numbers, of shape (count, numbers), by the Box-Muller transform."""
+        return np.sqrt(-2 * np.log1p(-self.random(numbers))) * np.cos(2 * np.pi * self.random(numbers))
 
 
 def draw_keys(rng: RandomStreams) -> np.ndarray:
@@ -36,7 +44,7 @@ def to_keys(uniform: np.ndarray) -> np.ndarray:
     return (uniform * 2.0**53).astype(np.int64)
 
 
-class SharedStream:
+class SharedStream(RandomStreams):
     """Draws from one NumPy generator."""
 
     def __init__(self, generator: np.random.Generator, count: int = 1) -> None:
@@ -49,7 +57,7 @@ class SharedStream:
         return SharedStream(self.generator, int(mask.sum()))
 
 
-class SeparateStreams:
+class SeparateStreams(RandomStreams):
     """Draws from some rows of an array of streams."""
 
     def __init__(self, streams: np.ndarray, rows: np.ndarray) -> None:
@@ -72,12 +80,12 @@ def seed_streams(seeds: Iterable[int | None]) -> np.ndarray:
 
 
 @intrinsic
-def _next_pcg_state(_: Any, high: Any, low: Any, step_high: Any, step_low: Any) -> Any:
+def _next_pcg_state(_: object, high: int, low: int, step_high: int, step_low: int) -> tuple[Signature, object]:
     """state * multiplier + increment in 128 bits, which Numba has no type for."""
     wide, word = ir.IntType(128), ir.IntType(64)
 
-    def generate(context: Any, builder: Any, signature: Any, words: Any) -> Any:
-        def join(upper: Any, lower: Any) -> Any:
+    def generate(context: BaseContext, builder: ir.IRBuilder, signature: Signature, words: list[ir.Value]) -> ir.Value:
+        def join(upper: ir.Value, lower: ir.Value) -> ir.Value:
             return builder.or_(builder.shl(builder.zext(upper, wide), wide(64)), builder.zext(lower, wide))
 
         product = builder.mul(join(*words[:2]), wide(0x2360ED051FC65DA44385DF649FCCF645))

@@ -1,9 +1,12 @@
-"""The recent past of episodes, which views need and the dynamics do not."""
+"""What a world hands to its view: the recent past of an episode, and what to draw over it."""
 
 from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,27 @@ class Scene:
     score: float
     steps: int
     terminated: bool
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """The arguments of `World.overlay`."""
+
+    policy: object = None
+    value: Callable[[np.ndarray], ArrayLike] | ArrayLike | None = None
+    restart: bool = False
+
+
+class Viewer(Protocol):
+    """What a world asks of its view. `rendering.view.View` is the base of ours."""
+
+    def frame(self, scene: Scene) -> np.ndarray: ...
+
+    def show(self, scene: Scene) -> None: ...
+
+    def lead_in(self, scene: Scene) -> Iterator[np.ndarray]: ...
+
+    def close(self) -> None: ...
 
 
 class History:

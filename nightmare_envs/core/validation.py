@@ -28,3 +28,13 @@ def probability_rows(table: ArrayLike) -> np.ndarray:
             "In `exact`, logits go in a Softmax."
         )
     return rows / sums
+
+
+def within(what: str, given: object, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """The numbers, if they lie in the box. An observation on its edge, rounded to float32, does."""
+    numbers = np.array(given, ndmin=1)
+    if numbers.shape == low.shape and numbers.dtype.kind in "iuf":
+        clipped = np.clip(numbers.astype(float), low, high)
+        if np.allclose(clipped, numbers, rtol=1e-6, atol=0):
+            return clipped
+    raise ValueError(f"The {what} must be {len(low)} numbers from {low.tolist()} to {high.tolist()}, not {given!r}.")

@@ -1,162 +1,137 @@
-"""The Gymnasium env that every world is built on.
+"""The Gymnasium env that every world is built on."""
 
-A world's state is one row of an array, and its methods work on any number of rows. `World` runs them on one row;
-`NativeBatch` runs the same methods on many.
-"""
-
+import copy
 import inspect
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cached_property
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, Self, TypedDict
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from nightmare_base.arguments import one_of
-from nightmare_envs.core.actions import checked_index, checked_vector
-from nightmare_envs.core.restarts import Restarts, Sampler, from_list, from_pool, visited_states
+from nightmare_base.masks import INFO_KEY
+from nightmare_base.overrides import overridden
+from nightmare_envs.core import actions as gate
+from nightmare_envs.core.contract import check_dynamics, check_spaces
+from nightmare_envs.core.dynamics import Dynamics, Sampler
+from nightmare_envs.core.reporting import Episodes, PolicyForms, ReportFacts
+from nightmare_envs.core.restarts import Restart, Restarts
 from nightmare_envs.core.rng import RandomStreams, SharedStream
-from nightmare_envs.core.scenes import History, Scene
-from nightmare_envs.rendering.overlays import Overlay
+from nightmare_envs.core.scenes import History, Overlay, Scene, Viewer
 
-if TYPE_CHECKING:
-    from nightmare_envs.rendering.view import View
-
-Controller = Callable[[np.ndarray], np.ndarray]
-"""A hand-made policy: rows of states in, an action for each out."""
+SINGLE_ENV_METHODS = ("step", "reset", "action_masks")
+"""A native batch never calls these, so a world that has its own cannot be batched."""
+Info = dict[str, Any]
+"""Gymnasium's infos and reset options, whose values may be anything."""
 
 
-class World(gym.Env, ABC):
-    """A subclass gives `advance`, `observe`, `nominal`, `uniform`, `parse_state` and `controller`.
+class WorldOptions(TypedDict, total=False):
+    restart: Restart
+    nominal_share: float
+    render_mode: str | None
 
-    Options of every world:
+
+class World(Dynamics, gym.Env):
+    """An env that is written on arrays of states, and so gets a native batch, restarts and quick scores.
+
+    A subclass gives `nominal` and `advance`: see `Dynamics`. Options of every world:
 
     - `restart`: where episodes start. `"nominal"`, `"uniform"`, `"expert"` (states that the world's expert
       visits), a list of states, or a function from a NumPy generator to a state.
-    - `nominal_share`: the chance of a nominal start instead.
-    - `render_mode`: `"rgb_array"`, `"human"` or, for boards and grids, `"ansi"`.
+    - `nominal_share`: the probability of a nominal start instead.
+    - `render_mode`: `"rgb_array"` or `"human"` if the world names a view, and `"ansi"` if it gives `text`.
     """
 
-    metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 30}  # noqa: RUF012
-    view_name: str
-    """`module:Class` of the view, under `nightmare_envs.rendering`."""
+    metadata = {"render_modes": [], "render_fps": 30}  # noqa: RUF012
+    view_name: ClassVar[str | None] = None
+    """`module:Class` of the view, if there is one."""
     trail: ClassVar[int] = 64
     """How many recent states the view gets."""
-    keyed = False
-    """Whether there is chance within an episode, so that `deal` must give each a key."""
-    start_options: ClassVar[tuple[str, ...]] = ("state",)
-    restart_names: ClassVar[tuple[str, ...]] = ("nominal", "uniform", "expert")
+    videos_show_policy: ClassVar[bool] = False
+    """Whether a report's videos have the policy drawn over them."""
+    nominal_only = False
+    """While this is set, `restart` is ignored. Scoring sets it."""
+
+    def __init_subclass__(cls) -> None:
+        if "masks" in vars(cls):
+            cls.has_masks = vars(cls).get("has_masks", True)
+        if cls.render is World.render and cls.draw is World.draw:
+            modes = ["human", "rgb_array"] * bool(cls.view_name) + ["ansi"] * (cls.text is not World.text)
+            cls.metadata = {**cls.metadata, "render_modes": modes}
 
     def __init__(
         self,
         observation_space: spaces.Space,
         action_space: spaces.Space,
         *,
-        restart: Any = "nominal",
+        restart: Restart = "nominal",
         nominal_share: float = 0.0,
         render_mode: str | None = None,
-        **unknown: Any,
+        **unknown: object,
     ) -> None:
         for name in unknown:
             one_of("option", name, _option_names(type(self)))
-        self.observation_space, self.action_space = observation_space, action_space
+        check_spaces(observation_space, action_space)
+        self.observation_space, self.action_space = observation_space, _taking_bool_masks(action_space)
+        if render_mode in ("rgb_array", "human") and render_mode not in self.metadata["render_modes"]:
+            # SB3 first asks every env for pictures, and on a TypeError asks again without.
+            raise TypeError(f"{type(self).__name__} has no view, so it takes no render_mode={render_mode!r}.")
         self.render_mode = render_mode and one_of("render_mode", render_mode, self.metadata["render_modes"])
-        self.restarts = Restarts(self, restart, nominal_share)
         self.states: np.ndarray = np.empty((0, 0))
         self.overlays = Overlay()
-        self._running = False
+        self.restarts = Restarts(self, restart, nominal_share)
+        self._running = self._checked = False
         self._history = History(1, self.trail)
         self._action_count = int(action_space.n) if isinstance(action_space, spaces.Discrete) else 0
         self._action = np.zeros(1, np.int64)
 
-    # What a world is.
-
-    @abstractmethod
-    def advance(self, states: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Step `states` in place; return new arrays of observations, rewards and terminations.
-
-        A batch also steps finished episodes, and then discards the result.
-        """
-
-    @abstractmethod
-    def observe(self, states: np.ndarray) -> np.ndarray: ...
-
-    @abstractmethod
-    def nominal(self, rng: RandomStreams) -> np.ndarray:
-        """States from the start distribution that scores are measured from."""
-
-    @abstractmethod
-    def uniform(self, rng: RandomStreams) -> np.ndarray:
-        """States from all over the state space."""
-
-    @abstractmethod
-    def parse_state(self, state: Any) -> np.ndarray:
-        """The row for a state as users write it."""
-
-    @abstractmethod
-    def controller(self, name: Any) -> Controller:
-        """A hand-made policy. Every world has `"expert"`."""
-
-    def expert(self, rng: RandomStreams) -> np.ndarray:
-        """States that the expert visits."""
-        return from_pool(self._expert_pool, rng)
-
-    def own_restart(self, states: Any) -> Sampler:
-        """The distribution that a user gave as data: by default a list of equally likely states."""
-        return from_list(self, states)
-
-    def parse_start(self, options: Mapping[str, Any]) -> np.ndarray:
-        """The row that `reset(options=...)` asks for."""
-        return self.parse_state(options["state"])
-
-    def deal(self, states: np.ndarray, keys: np.ndarray) -> None:
-        """Give each new episode its key."""
-        raise NotImplementedError
-
-    def playable(self, states: np.ndarray) -> np.ndarray:
-        """Which states have a move left."""
-        return np.ones(len(states), bool)
-
-    def text(self, scene: Scene) -> str:
-        """The `ansi` picture."""
-        raise NotImplementedError
-
-    @cached_property
-    def _expert_pool(self) -> np.ndarray:
-        return visited_states(self, self.controller("expert"))
-
     # The Gymnasium API.
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        start = self.restarts.choose(options)
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[np.ndarray, Info]:
+        start = self.start_sampler(options)
         super().reset(seed=int(seed) if isinstance(seed, np.integer) else seed)
         self.states = start(SharedStream(self.np_random))
         self._running = True
         if self.render_mode:
             self._history.begin(slice(None), self.states)
             self._show_if_human()
-        return self.observe(self.states)[0], {}
+        observations = self.observe(self.states)
+        return observations[0], self._mask_info(observations) if self.has_masks else {}
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: ArrayLike) -> tuple[np.ndarray, float, bool, bool, Info]:
         if not self._running:
             raise gym.error.ResetNeeded("No episode is running: call reset() first, and again after each one ends.")
         if self._action_count:
             actions = self._action
-            actions[0] = checked_index(action, self._action_count)
+            actions[0] = gate.checked_index(action, self._action_count)
         else:
-            actions = checked_vector(action, self.action_space)
+            actions = gate.checked_vector(action, self.action_space)
         observations, rewards, terminations = self.advance(self.states, actions)
         terminated = terminations.item()
         self._running = not terminated
         if self.render_mode:
             self._history.add(self.states, actions, rewards, terminations)
             self._show_if_human()
-        return observations[0], rewards.item(), terminated, False, {}
+        return (
+            observations[0],
+            rewards.item(),
+            terminated,
+            False,
+            self._mask_info(observations) if self.has_masks else {},
+        )
 
-    def render(self) -> Any:
+    @property
+    def action_masks(self) -> Callable[[], np.ndarray]:
+        """`action_masks()` says which actions are legal now. Only a world with masks has it."""
+        if not self.has_masks:
+            raise AttributeError(f"{type(self).__name__} has no action masks.")
+        return self._action_masks
+
+    def render(self) -> np.ndarray | str | None:  # type: ignore[override]
         if self.render_mode is None:
             gym.logger.warn("render() needs a render_mode, such as gym.make(id, render_mode='rgb_array').")
             return None
@@ -166,9 +141,54 @@ class World(gym.Env, ABC):
         if view := self.__dict__.pop("view", None):
             view.close()
 
+    # Batches and scores.
+
+    @property
+    def is_batchable(self) -> bool:
+        """Whether the methods on arrays tell the whole story. If not, the world is always played env by env."""
+        return not overridden(self, World, [*SINGLE_ENV_METHODS, *["render"] * bool(self.render_mode)])
+
+    def start_sampler(self, options: Info | None = None) -> Sampler:
+        """Draws the first states of episodes, given the options of `reset`."""
+        if not self._checked and self.is_batchable:
+            check_dynamics(self.twin())
+            self._checked = True
+        return self.restarts.choose(options or ({"restart": "nominal"} if self.nominal_only else None))
+
+    def twin(self, seed: int = 0) -> Self:
+        """A copy that shares the world's definition, with its own generator, nominal starts and no pictures."""
+        twin = copy.copy(self)
+        twin.render_mode, twin.np_random = None, np.random.default_rng(seed)
+        twin.restarts = Restarts(twin, "nominal", 0)
+        return twin
+
+    def play_out(self, policy: PolicyForms, rng: RandomStreams, max_steps: int) -> Episodes | None:
+        """Whole episodes from the nominal start, one for each stream, if the world has a quicker way to play them."""
+        return None
+
+    # Reports.
+
+    def report_facts(self, limit: int | None) -> ReportFacts:
+        """What a report should show, under this time limit."""
+        return ReportFacts()
+
+    def describe_restarts(self) -> str:
+        """A sentence on how good this world's restart distribution is."""
+        return ""
+
+    def measure(self, policy: PolicyForms, limit: int | None, seed: int) -> dict[str, object]:
+        """What only this world can say of a trained policy, as plain data."""
+        return {}
+
     # Pictures.
 
-    def overlay(self, *, policy: Any = None, value: Any = None, restart: bool = False) -> None:
+    def overlay(
+        self,
+        *,
+        policy: object = None,
+        value: Callable[[np.ndarray], ArrayLike] | ArrayLike | None = None,
+        restart: bool = False,
+    ) -> None:
         """Draw these over the world from now on. With no arguments, draw none.
 
         :param policy: Anything that `evaluate` takes.
@@ -179,19 +199,34 @@ class World(gym.Env, ABC):
         self.overlays = Overlay(policy, value, restart)
         self.close()
 
+    def text(self, scene: Scene) -> str:
+        """The `ansi` picture."""
+        raise NotImplementedError
+
     @property
     def scene(self) -> Scene:
         self._require_reset()
         return self._history.scene(0)
 
     @cached_property
-    def view(self) -> "View":
-        return resolve_name(f"nightmare_envs.rendering.{self.view_name}")(self)
+    def view(self) -> Viewer:
+        if self.view_name is None:
+            raise AttributeError(f"{type(self).__name__} has no view.")
+        return resolve_name(self.view_name)(self)
 
-    def draw(self, scene: Scene) -> Any:
+    def draw(self, scene: Scene) -> np.ndarray | str | None:
         if self.render_mode == "ansi":
             return self.text(scene)
-        return self.view.show(scene) if self.render_mode == "human" else self.view.frame(scene)
+        return self.view.show(scene) if self.render_mode == "human" else self.view.frame(scene)  # type: ignore[func-returns-value]
+
+    def _action_masks(self) -> np.ndarray:
+        self._require_reset()
+        return self.masks(self.states)[0]
+
+    def _mask_info(self, observations: np.ndarray) -> Info:
+        if type(self).action_masks is not World.action_masks:
+            return {INFO_KEY: np.array(self.action_masks(), np.int8)}
+        return {INFO_KEY: self.masks_with(self.states, observations)[0].astype(np.int8)}
 
     def _show_if_human(self) -> None:
         if self.render_mode == "human":
@@ -201,9 +236,17 @@ class World(gym.Env, ABC):
         if not len(self.states):
             raise gym.error.ResetNeeded("The env has no state yet: call reset() first.")
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         """A view holds surfaces and a window, which cannot be copied; a twin makes its own."""
         return {name: value for name, value in self.__dict__.items() if name != "view"}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self.action_space = _taking_bool_masks(self.action_space)
+
+
+def _taking_bool_masks(space: spaces.Space) -> spaces.Space:
+    return gate.Discrete.like(space) if type(space) is spaces.Discrete else space
 
 
 def _option_names(kind: type) -> list[str]:

@@ -1,11 +1,12 @@
 """The mountain car as a finite MDP."""
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 from nightmare_base.arguments import whole_number
 from nightmare_envs.continuous.car import MountainCarEnv
+from nightmare_envs.core.world import WorldOptions
 from nightmare_envs.exact.mdp import FiniteMDP
 from nightmare_envs.finite.env import FiniteMDPEnv
 
@@ -19,9 +20,9 @@ class MountainCarGridEnv(FiniteMDPEnv):
     """
 
     metadata = {**FiniteMDPEnv.metadata, "render_fps": 30}  # noqa: RUF012
-    view_name = "car:CarView"
+    view_name = "nightmare_envs.rendering.car:CarView"
 
-    def __init__(self, positions: int = 73, velocities: int = 57, **options: Any) -> None:
+    def __init__(self, positions: int = 73, velocities: int = 57, **options: Unpack[WorldOptions]) -> None:
         car = MountainCarEnv()
         sizes = np.array(
             [whole_number("positions", positions, 10, 1001), whole_number("velocities", velocities, 5, 1001)]

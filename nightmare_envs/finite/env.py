@@ -2,18 +2,20 @@
 
 from collections.abc import Mapping
 from functools import cached_property, partial
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 from gymnasium import spaces
 
 from nightmare_base.arguments import one_of, whole_number
+from nightmare_base.overrides import overridden
 from nightmare_envs import exact
+from nightmare_envs.core.dynamics import Controller, Sampler, Transition
 from nightmare_envs.core.jit import kernel
-from nightmare_envs.core.restarts import Sampler
+from nightmare_envs.core.reporting import Level, PolicyForms, ReportFacts
 from nightmare_envs.core.rng import RandomStreams, next_uniform
 from nightmare_envs.core.scenes import Scene
-from nightmare_envs.core.world import Controller, World
+from nightmare_envs.core.world import World, WorldOptions
 from nightmare_envs.exact.mdp import FiniteMDP
 
 STATE, _KEY = 0, 1
@@ -27,16 +29,18 @@ class FiniteMDPEnv(World):
     `{state: probability}`, or a function from a NumPy generator to a state.
     """
 
-    metadata = {"render_modes": ["human", "rgb_array", "ansi"], "render_fps": 8}  # noqa: RUF012
-    view_name = "graph:GraphView"
+    metadata = {**World.metadata, "render_fps": 8}  # noqa: RUF012
+    view_name = "nightmare_envs.rendering.graph:GraphView"
+    videos_show_policy = True
 
-    def __init__(self, mdp: FiniteMDP, **options: Any) -> None:
+    def __init__(self, mdp: FiniteMDP, **options: Unpack[WorldOptions]) -> None:
         if not isinstance(mdp, FiniteMDP):
             raise ValueError(f"FiniteMDPEnv needs a FiniteMDP, not {type(mdp).__name__}.")
         self.mdp, matrix = mdp, mdp.transitions
         self.keyed = matrix.nnz > matrix.shape[0]
         self._tables = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data, mdp.outcome_rewards
         self._nominal = _sampler(mdp.start)
+        self._own_observe = bool(overridden(self, FiniteMDPEnv, ["observe"]))
         super().__init__(spaces.Discrete(mdp.n_observations), spaces.Discrete(mdp.n_actions), **options)
 
     @property
@@ -59,11 +63,11 @@ class FiniteMDPEnv(World):
         """The most that this env's restarts can cost: see `exact.mismatch`."""
         return exact.mismatch(self.mdp, self.restart_distribution)
 
-    def advance(self, states: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def advance(self, states: np.ndarray, actions: np.ndarray) -> Transition:
         count, mdp = len(states), self.mdp
         results = np.empty(count, np.int64), np.empty(count), np.empty(count, bool)
         _advance(*self._tables, mdp.terminal, mdp.observations, mdp.n_actions, states, actions, *results)
-        return results
+        return (self.observe(states), *results[1:]) if self._own_observe else results
 
     def observe(self, states: np.ndarray) -> np.ndarray:
         return self.mdp.observations[states[:, STATE]]
@@ -77,10 +81,10 @@ class FiniteMDPEnv(World):
     def expert(self, rng: RandomStreams) -> np.ndarray:
         return self._expert(rng)
 
-    def own_restart(self, states: Any) -> Sampler:
+    def own_restart(self, states: object) -> Sampler:
         return _sampler(self.mdp.distribution("restart", states))
 
-    def parse_state(self, state: Any) -> np.ndarray:
+    def parse_state(self, state: object) -> np.ndarray:
         return to_rows(whole_number("state", state, 0, self.mdp.n_states - 1))[0]
 
     def deal(self, states: np.ndarray, keys: np.ndarray) -> None:
@@ -89,9 +93,13 @@ class FiniteMDPEnv(World):
     def playable(self, states: np.ndarray) -> np.ndarray:
         return ~self.mdp.terminal[states[:, STATE]]
 
-    def controller(self, name: Any) -> Controller:
+    @property
+    def controller_names(self) -> tuple[str, ...]:
+        return ("expert",)
+
+    def controller(self, name: str | Mapping[str, float]) -> Controller:
         """`"expert"`: an optimal policy, which sees the true state."""
-        one_of("controller", name, ("expert",))
+        one_of("controller", name, self.controller_names)
         optimal = exact.policy_iteration(self.mdp).policy
         costs = np.zeros(optimal.shape)
         if self.mdp.gamma == 1:  # where waiting is free, only the quickest of the optimal actions surely arrives
@@ -99,12 +107,42 @@ class FiniteMDPEnv(World):
         actions = np.where(optimal > 0, costs, np.inf).argmin(axis=1)
         return lambda states: actions[states[:, STATE]]
 
+    @property
+    def follows_mdp(self) -> bool:
+        """Whether `mdp` still describes this env, which it may not in a subclass."""
+        return self.is_batchable and not overridden(self, FiniteMDPEnv, ["advance", "observe", "nominal", "masks"])
+
+    def report_facts(self, limit: int | None) -> ReportFacts:
+        if not self.follows_mdp:
+            return ReportFacts()
+        mdp, reference, note = self.mdp, None, ""
+        if mdp.n_observations < mdp.n_states:
+            summed = mdp.replace(gamma=1)
+            best = exact.expected_return(summed, exact.best_reactive(summed, limit), limit)
+            reference = Level(best, "best reactive policy")
+        if mdp.gamma < 1:
+            best = mdp.start @ exact.policy_iteration(mdp).values
+            note = f"The exact value is discounted by {mdp.gamma:g}; the optimum is {best:,.4g}."
+        return ReportFacts(reference=reference, columns={"exact_value": "Exact value"}, note=note)
+
+    def describe_restarts(self) -> str:
+        if not self.follows_mdp or callable(self.restarts.restart):
+            return ""
+        coefficient, missed = self.mismatch_coefficient, "infinite: they miss states that the optimal policy visits"
+        return f"The mismatch coefficient of its starts is {f'{coefficient:,.4g}' if coefficient < np.inf else missed}."
+
+    def measure(self, policy: PolicyForms, limit: int | None, seed: int) -> dict[str, object]:
+        if not self.follows_mdp or (table := policy.as_table()) is None:
+            return {}
+        horizon = limit if self.mdp.gamma == 1 else None
+        return {"exact_value": exact.expected_return(self.mdp, table, horizon), "table": table}
+
     def text(self, scene: Scene) -> str:
         return f"state {scene.states[-1, STATE]}, return {scene.score:g}"
 
     def _named(self, restart: str) -> np.ndarray:
         live = ~self.mdp.terminal
-        named: Mapping[str, Any] = {"nominal": self.mdp.start, "uniform": live / live.sum()}
+        named: Mapping[str, np.ndarray] = {"nominal": self.mdp.start, "uniform": live / live.sum()}
         return named[restart] if restart in named else exact.optimal_occupancy(self.mdp)
 
     @cached_property
@@ -116,7 +154,7 @@ class FiniteMDPEnv(World):
         return _sampler(self._named("expert"))
 
 
-def to_rows(states: Any) -> np.ndarray:
+def to_rows(states: int | np.ndarray) -> np.ndarray:
     """State numbers as the rows that the env's methods work on."""
     rows = np.zeros((np.size(states), 2), np.int64)
     rows[:, STATE] = states

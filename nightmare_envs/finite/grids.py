@@ -1,13 +1,14 @@
 """The worlds on a grid, where a state is row x width + column."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 from nightmare_base.arguments import real_number, whole_number
 from nightmare_envs.core.scenes import Scene
 from nightmare_envs.core.validation import text_grid
+from nightmare_envs.core.world import WorldOptions
 from nightmare_envs.exact.mdp import FiniteMDP
 from nightmare_envs.finite.env import STATE, FiniteMDPEnv
 
@@ -62,10 +63,10 @@ class RingOfFireEnv(GridEnv):
     `slip=` is the chance that a uniformly random move replaces the chosen one.
     """
 
-    view_name = "grids:RingView"
+    view_name = "nightmare_envs.rendering.grids:RingView"
     moves = (-1, 0), (0, 1), (1, 0), (0, -1)
 
-    def __init__(self, layout: str | Iterable[str] = RING, slip: float = 0.0, **options: Any) -> None:
+    def __init__(self, layout: str | Iterable[str] = RING, slip: float = 0.0, **options: Unpack[WorldOptions]) -> None:
         self.cells = np.array([list(row) for row in text_grid("map", layout, ".SgGF#")], str)
         cells, slip = self.cells.ravel(), real_number("slip", slip, 0, 1)
         if "S" not in cells:
@@ -90,10 +91,10 @@ class TwoHalvesEnv(GridEnv):
     gamma is 1. `rows=12` and `layers=12` give the size.
     """
 
-    view_name = "grids:HalvesView"
+    view_name = "nightmare_envs.rendering.grids:HalvesView"
     moves = (-1, 1), (0, 1), (1, 1)
 
-    def __init__(self, rows: int = 12, layers: int = 12, **options: Any) -> None:
+    def __init__(self, rows: int = 12, layers: int = 12, **options: Unpack[WorldOptions]) -> None:
         good = whole_number("rows", rows, 4, 1000) // 2
         pay = np.append(np.full(rows - good, -1.0), np.linspace(1, 0.5, good))
         self.pay = pay[:, None].repeat(whole_number("layers", layers, 2, 1000), axis=1)

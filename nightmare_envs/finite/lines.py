@@ -1,10 +1,11 @@
 """The small worlds whose states lie in a line."""
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 from nightmare_base.arguments import whole_number
+from nightmare_envs.core.world import WorldOptions
 from nightmare_envs.exact.mdp import FiniteMDP
 from nightmare_envs.finite.env import FiniteMDPEnv
 
@@ -17,9 +18,11 @@ class ChainEnv(FiniteMDPEnv):
     steps on average. `shuffle=True` gives each state its own order of the actions, fixed by `shuffle_seed`.
     """
 
-    view_name = "graph:ChainView"
+    view_name = "nightmare_envs.rendering.graph:ChainView"
 
-    def __init__(self, n: int = 20, shuffle: bool = False, shuffle_seed: int = 0, **options: Any) -> None:
+    def __init__(
+        self, n: int = 20, shuffle: bool = False, shuffle_seed: int = 0, **options: Unpack[WorldOptions]
+    ) -> None:
         states = np.arange(whole_number("n", n, 2, 10_000))
         arrivals = np.clip(states[:, None] + [-1, -1, 1], 0, n - 1)
         if shuffle:
@@ -34,9 +37,9 @@ class TwoStateEnv(FiniteMDPEnv):
     state 0 and never ends; gamma is 0.99. The plateau needs a first policy that stays with probability 0.8 and 0.1.
     """
 
-    view_name = "graph:TwoStateView"
+    view_name = "nightmare_envs.rendering.graph:TwoStateView"
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, **options: Unpack[WorldOptions]) -> None:
         super().__init__(FiniteMDP.from_outcomes([[[0], [1]], [[1], [0]]], 1, [[1, 0], [2, 0]]), **options)
 
 
@@ -48,9 +51,9 @@ class ShortCorridorEnv(FiniteMDPEnv):
     -11.657, at p = 2 - sqrt 2. The expert, which sees the true state, gets -3.
     """
 
-    view_name = "graph:CorridorView"
+    view_name = "nightmare_envs.rendering.graph:CorridorView"
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, **options: Unpack[WorldOptions]) -> None:
         arrivals = np.array([[0, 1], [2, 0], [1, 3], [3, 3]])[:, :, None]
         mdp = FiniteMDP.from_outcomes(arrivals, 1, -np.ones(4), terminal=3, gamma=1, observations=[0, 0, 0, 0])
         super().__init__(mdp, **options)

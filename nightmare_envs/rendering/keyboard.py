@@ -4,6 +4,7 @@ import gymnasium as gym
 import pygame
 
 from nightmare_envs.core.world import World
+from nightmare_envs.rendering.view import View
 
 _IDLE_FPS = 60
 
@@ -11,12 +12,13 @@ _IDLE_FPS = 60
 def play_by_keyboard(env: gym.Env, seed: int | None = None) -> list[float]:
     """Open a window on an env made with `render_mode="rgb_array"`, until Escape. Returns each finished return."""
     world = env.unwrapped
-    assert isinstance(world, World)
+    if not isinstance(world, World) or not isinstance(view := world.view, View):
+        raise ValueError(f"{world} has no view to play in.")
     pygame.display.init()
     if pygame.display.get_driver() in ("dummy", "offscreen"):
         raise ValueError("There is no display to play on. To watch a policy, record a video instead.")
     env.reset(seed=seed)
-    view, over = world.view, False
+    over = False
     returns: list[float] = []
     held: set[str] = set()
     try:

@@ -1,48 +1,46 @@
-"""What a view may draw over a world, and how it asks for the numbers."""
-
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+"""The numbers behind what a view draws over a world."""
 
 import numpy as np
 
 from nightmare_envs.core.rng import SharedStream
+from nightmare_envs.core.world import World
+from nightmare_envs.finite.env import STATE, FiniteMDPEnv, to_rows
+from nightmare_envs.scoring.adapters import as_player
+from nightmare_envs.scoring.players import Turn
 
-if TYPE_CHECKING:
-    from nightmare_envs.core.world import World
 
+class OverlayData:
+    """Answers a view's questions about the policy, values and restarts that `World.overlay` was given."""
 
-@dataclass(frozen=True)
-class Overlay:
-    policy: Any = None
-    value: Any = None
-    restart: bool = False
+    def __init__(self, world: World) -> None:
+        self.policy, self.value, self.restart = world.overlays.policy, world.overlays.value, world.overlays.restart
 
-    def actions(self, world: "World", states: np.ndarray) -> np.ndarray:
+    def actions(self, world: World, states: np.ndarray) -> np.ndarray:
         """The policy's likeliest action at each state."""
-        from nightmare_envs.scoring.players import as_player  # which imports the world, as the world does this
+        player, masks = as_player(self.policy, world, greedy=True, seed=0), None
+        if world.has_masks and player.use_masks is not False:
+            masks = world.masks(states)
+            masks = masks | ~masks.any(axis=1, keepdims=True)  # a finished episode is drawn too
+        return player(Turn(world.observe(states), np.arange(len(states)), np.ones(len(states), bool), masks, states))
 
-        return as_player(self.policy, world, greedy=True, seed=0)(world.observe(states), states)
-
-    def chances(self, world: Any) -> np.ndarray:
-        """On a finite world, each action's chance in each state: a table's own, or else 1 for the likeliest."""
+    def chances(self, world: FiniteMDPEnv) -> np.ndarray:
+        """Each action's probability in each state: a table's own, or else 1 for the likeliest."""
         mdp = world.mdp
         if isinstance(self.policy, np.ndarray | list):
             return np.asarray(self.policy, float)[mdp.observations]
-        states = np.array([world.parse_state(state) for state in range(mdp.n_states)])
-        return np.eye(mdp.n_actions)[self.actions(world, states)]
+        return np.eye(mdp.n_actions)[self.actions(world, to_rows(np.arange(mdp.n_states)))]
 
-    def start_shares(self, world: Any) -> np.ndarray:
-        """On a finite world, the chance of starting in each state."""
+    def start_shares(self, world: FiniteMDPEnv) -> np.ndarray:
+        """The probability of starting in each state."""
         if callable(world.restarts.restart):
-            return np.bincount(self.starts(world, 2000)[:, 0], minlength=world.mdp.n_states)
+            return np.bincount(self.starts(world, 2000)[:, STATE], minlength=world.mdp.n_states)
         return world.restart_distribution
 
-    def values(self, world: "World", states: np.ndarray) -> np.ndarray:
-        observations = world.observe(states)
-        values = self.value(observations) if callable(self.value) else np.asarray(self.value)[states[:, 0]]
+    def values(self, world: World, states: np.ndarray) -> np.ndarray:
+        values = self.value(world.observe(states)) if callable(self.value) else np.asarray(self.value)[states[:, STATE]]
         return np.asarray(values, float).reshape(len(states))
 
     @staticmethod
-    def starts(world: "World", count: int) -> np.ndarray:
+    def starts(world: World, count: int) -> np.ndarray:
         """A fixed sample of the restart distribution."""
         return world.restarts.choose(None)(SharedStream(np.random.default_rng(0), count))

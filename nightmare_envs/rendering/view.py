@@ -11,6 +11,7 @@ from pygame import Surface
 
 from nightmare_envs.core.scenes import Scene
 from nightmare_envs.rendering import paint
+from nightmare_envs.rendering.overlays import OverlayData
 
 
 class View(ABC):
@@ -21,7 +22,7 @@ class View(ABC):
     """Whether the world waits for a key, rather than stepping at each frame."""
 
     def __init__(self, world: Any) -> None:
-        self.world, self.overlay = world, world.overlays
+        self.world, self.overlay = world, OverlayData(world)
         self._window: pygame.Window | None = None
         self._clock = pygame.Clock()
 
@@ -37,7 +38,7 @@ class View(ABC):
         """The action for a key just pressed and those held down, by pygame's names for them; None for no move."""
 
     def lead_in(self, scene: Scene) -> Iterator[np.ndarray]:
-        """Frames that a film shows between the last state and this one."""
+        """Frames that a video shows between the last state and this one."""
         yield from ()
 
     def frame(self, scene: Scene) -> np.ndarray:

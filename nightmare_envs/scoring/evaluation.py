@@ -1,19 +1,21 @@
 """The one way that policies are scored."""
 
-import copy
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AutoresetMode, SyncVectorEnv
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from nightmare_base.arguments import whole_number
-from nightmare_envs.batch import NativeBatch
+from nightmare_base.observations import Statistics
+from nightmare_envs.core.reporting import Episodes
 from nightmare_envs.core.rng import SeparateStreams, seed_streams
 from nightmare_envs.core.world import World
-from nightmare_envs.scoring.players import Player, as_player, names_controller, nominal_options, scored_greedily
+from nightmare_envs.scoring.adapters import AnyEnv, as_player, check_env, env_maker, opened, scored_greedily
+from nightmare_envs.scoring.players import Player
+from nightmare_envs.scoring.slots import EnvSlots, Slots, WorldSlots
+from nightmare_envs.scoring.wrappers import bare_world, time_limit
 
 MAX_STEPS, MAX_EPISODES = 10**6, 10**6
 _NATIVE_SLOTS, _OTHER_SLOTS = 256, 16
@@ -46,86 +48,92 @@ class Evaluation:
 
 
 def evaluate(
-    env: str | gym.Env,
-    policy: Any,
+    env: "str | AnyEnv",
+    policy: object,
     episodes: int = 100,
     *,
     seed: int = 0,
     greedy: bool | None = None,
     max_steps: int = MAX_STEPS,
-    **env_kwargs: Any,
+    use_masks: bool | None = None,
+    vecnormalize: Statistics = None,
+    **env_kwargs: object,
 ) -> Evaluation:
     """Score a policy from the nominal start, whatever the env's `restart`.
 
     Each episode's seed is fixed before any is played, and every one is played out, so short ones are not favoured.
-    A model that samples draws from its own source of chance, which `seed` does not set.
 
-    :param env: An id, with `env_kwargs`, or an env. An env with wrappers of your own is played itself.
-    :param policy: A model with `predict`; a controller's name or weights; `"random"`; a table of action
-        probabilities; or a function from one observation to one action.
+    :param env: An id, with `env_kwargs`; an env; or an SB3 `VecEnv`. An env with wrappers is played itself.
+    :param policy: A model with `predict`, or the path of its file; a controller's name or weights; `"random"`; a
+        table of action probabilities; or a function from one observation to one action.
+    :param seed: It fixes the episodes, and the actions that a model or a table samples.
     :param greedy: Whether to play the likeliest action. By default, as the registry says for this id.
     :param max_steps: Where an episode is stopped and counted as capped, if the env's own limit is not lower.
+    :param use_masks: By default the env's `action_masks()` is obeyed, and a model that was trained on masks insists
+        on them. True insists, and also reads `info["action_mask"]`. False ignores both.
+    :param vecnormalize: A file of `VecNormalize` statistics to use in place of the model's own, or False for none.
     """
     if env_kwargs and not isinstance(env, str):
         raise ValueError(f"{', '.join(env_kwargs)} can only be given with an id, not with an env that is already made.")
-    single = gym.make(env, **env_kwargs) if isinstance(env, str) else env
     whole_number("max_steps", max_steps, 1, 2**62)
-    sequence = np.random.SeedSequence(whole_number("seed", seed, 0))
-    seeds = sequence.generate_state(whole_number("episodes", episodes, 1, MAX_EPISODES), np.uint64).tolist()
-    greedy = scored_greedily(single) if greedy is None else greedy
-    world, limit = _bare_world(single, max_steps)
-    if world and names_controller(policy) and hasattr(world, "play_out"):
-        rng = SeparateStreams(seed_streams(seeds), np.arange(episodes))
-        returns, lengths, capped = world.play_out(world.controller(policy), rng, limit)
-        return Evaluation(returns.astype(float), lengths, capped, greedy=True)
-    envs: Any
-    if world:
-        envs = NativeBatch(world, min(episodes, _NATIVE_SLOTS), autoreset_mode=AutoresetMode.DISABLED)
-    else:
-        more = [gym.make(env, **env_kwargs) for _ in seeds[1:_OTHER_SLOTS]] if isinstance(env, str) else []
-        envs = SyncVectorEnv([lambda one=one: one for one in (single, *more)], autoreset_mode=AutoresetMode.DISABLED)
-    played = _play(envs, as_player(policy, single, greedy, seed), seeds, limit, nominal_options(single))
+    whole_number("episodes", episodes, 1, MAX_EPISODES)
+    whole_number("seed", seed, 0)
+    policy = opened(policy, vecnormalize)
+    with ExitStack() as cleanup:
+        make = env_maker(env, policy, env_kwargs) if isinstance(env, str) else None
+        first = cleanup.enter_context(make()) if make else env
+        check_env(first)
+        assert not isinstance(first, str)
+        greedy = scored_greedily(first) if greedy is None else greedy
+        player = as_player(policy, first, greedy, seed, use_masks, vecnormalize)
+        cleanup.enter_context(player.session())
+        another = (lambda: cleanup.enter_context(make())) if make else None
+        played = _play(first, another, player, seed, episodes, max_steps)
     return Evaluation(*played, greedy=greedy)
 
 
-def _bare_world(env: gym.Env, limit: int) -> tuple[World | None, int]:
-    """The world inside, if no wrapper changes it, and the lowest limit on steps."""
-    while type(env) in (OrderEnforcing, PassiveEnvChecker, TimeLimit):
-        limit, env = min(limit, vars(env).get("_max_episode_steps", limit)), env.env  # type: ignore[attr-defined]
-    if not isinstance(env, World):
-        return None, limit
-    world = copy.copy(env)
-    world.render_mode = None
-    return world, limit
+def episode_seeds(seed: int, count: int, for_world: bool) -> list[int]:
+    """Other envs often hand their seed to generators that take only 31 bits."""
+    seeds = np.random.SeedSequence(seed).generate_state(count, np.uint64)
+    return (seeds if for_world else seeds >> 33).tolist()
 
 
 def _play(
-    envs: Any, player: Player, seeds: list[int], limit: int, options: dict[str, Any]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each slot of the batch takes the next episode when its own ends. Slots with none left idle along."""
-    count, slots = len(seeds), envs.num_envs
-    returns, lengths, capped = np.zeros(count), np.zeros(count, np.int64), np.zeros(count, bool)
-    episode, dealt = np.arange(slots), slots
-    observations, _ = envs.reset(seed=seeds[:slots], options=dict(options) or None)
-    actions = envs.action_space.sample()
-    while len(busy := np.flatnonzero(episode < count)):
-        playing = episode[busy]
-        seen = {k: v[busy] for k, v in observations.items()} if isinstance(observations, dict) else observations[busy]
-        actions[busy] = player(seen, _states(envs)[busy])
-        observations, rewards, terminated, truncated, _ = envs.step(actions)
-        returns[playing] += rewards[busy]
-        lengths[playing] += 1
-        truncated[busy] |= lengths[playing] >= limit
-        capped[playing] = (truncated & ~terminated)[busy]
-        if (done := terminated | truncated).any():
-            episode[done] = dealt + np.arange(done.sum())
-            dealt += done.sum()
-            fresh = [seeds[number] if number < count else None for number in episode.tolist()]
-            observations, _ = envs.reset(seed=fresh, options={**options, "reset_mask": done})
-    return returns, lengths, capped
+    env: AnyEnv, another: Callable[[], gym.Env] | None, player: Player, seed: int, count: int, limit: int
+) -> Episodes:
+    """The one place that chooses how: by the world's quickest way, as rows of an array, or env by env."""
+    if not isinstance(env, gym.Env):
+        from nightmare_envs.scoring.vec_env import has_worlds, play_rounds
+
+        return play_rounds(env, player, episode_seeds(seed, count, has_worlds(env)), limit)
+    seeds = episode_seeds(seed, count, isinstance(env.unwrapped, World))
+    if (world := bare_world(env)) is None:
+        more = [another() for _ in seeds[1:_OTHER_SLOTS]] if another else []
+        return _play_in(EnvSlots([env, *more], player.use_masks), player, seeds, limit)
+    world, limit = world.twin(seed), min(time_limit(env) or limit, limit)
+    if type(world).play_out is not World.play_out:
+        quick = world.play_out(player, SeparateStreams(seed_streams(seeds), np.arange(count)), limit)
+        if quick is not None:
+            return quick
+    return _play_in(WorldSlots(world, min(count, _NATIVE_SLOTS), player.use_masks), player, seeds, limit)
 
 
-def _states(envs: Any) -> np.ndarray:
-    if isinstance(envs, NativeBatch):
-        return envs.states
-    return np.concatenate([getattr(env.unwrapped, "states", [0]) for env in envs.envs])
+def _play_in(slots: Slots, player: Player, seeds: Sequence[int], limit: int) -> Episodes:
+    """Each slot takes the next episode when its own ends."""
+    count, dealt = len(seeds), slots.count
+    played = Episodes(np.zeros(count), np.zeros(count, np.int64), np.zeros(count, bool))
+    live, episodes, starts = np.arange(dealt), np.arange(dealt), np.ones(dealt, bool)
+    slots.reset(live, seeds[:dealt])
+    while len(live):
+        rewards, terminated, truncated = slots.step(live, player(slots.turn(live, starts)))
+        played.returns[episodes] += rewards
+        played.lengths[episodes] += 1
+        starts = terminated | truncated | (played.lengths[episodes] >= limit)
+        if len(ended := starts.nonzero()[0]):
+            played.capped[episodes[ended]] = ~terminated[ended]
+            episodes[ended], dealt = dealt + np.arange(len(ended)), dealt + len(ended)
+            going_on = episodes < count
+            live, starts, episodes = live[going_on], starts[going_on], episodes[going_on]
+            if starts.any():
+                slots.reset(live[starts], [seeds[episode] for episode in episodes[starts].tolist()])
+    return played

@@ -1,85 +1,123 @@
-"""Everything that users may pass as a policy, as one kind of function."""
+"""Everything that users may pass as a policy, as one kind of object."""
 
 import copy
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
 
-import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector.utils import batch_space, iterate
 
+from nightmare_base.masks import choice_counts
+from nightmare_base.observations import Observations, take
+from nightmare_envs.core.dynamics import Controller
+from nightmare_envs.core.reporting import PolicyForms
 from nightmare_envs.core.validation import probability_rows
-from nightmare_envs.core.world import World
-from nightmare_envs.registry import WORLDS
-
-Player = Callable[[Any, np.ndarray], np.ndarray]
-"""From a batch of observations, and the world's states behind them, to actions."""
 
 
-def scored_greedily(env: gym.Env) -> bool:
-    """The registry's word; for other envs, sampling on Discrete observations and greedy play elsewhere."""
-    if env.spec and env.spec.id in WORLDS:
-        return WORLDS[env.spec.id].greedy
-    return not isinstance(env.observation_space, spaces.Discrete)
+class Turn(NamedTuple):
+    """What there is to know in some slots, each of which plays one episode after another."""
+
+    observations: Observations
+    slots: np.ndarray
+    starts: np.ndarray
+    """Whether each begins an episode."""
+    masks: np.ndarray | None
+    states: np.ndarray | None
+    """A world's true states."""
 
 
-def nominal_options(env: gym.Env) -> dict[str, Any]:
-    return {"restart": "nominal"} if isinstance(env.unwrapped, World) else {}
+class Player(PolicyForms, ABC):
+    use_masks: bool | None = False
+    """Which masks it is to be given: see `nightmare_base.masks`."""
+
+    @abstractmethod
+    def __call__(self, turn: Turn) -> np.ndarray:
+        """An action for each slot."""
+
+    def session(self) -> AbstractContextManager[None]:
+        """To be entered for as long as it plays."""
+        return nullcontext()
 
 
-def names_controller(policy: Any) -> bool:
-    return isinstance(policy, Mapping) or (isinstance(policy, str) and policy != "random")
+class ControllerPlayer(Player):
+    """`to_outer` turns the world's actions into those of the wrappers around it."""
+
+    def __init__(self, controller: Controller, to_outer: Callable[[np.ndarray], np.ndarray]) -> None:
+        self._controller, self._to_outer = controller, to_outer
+
+    def __call__(self, turn: Turn) -> np.ndarray:
+        assert turn.states is not None
+        return self._to_outer(self._controller(turn.states))
+
+    def as_controller(self) -> Controller:
+        return self._controller
 
 
-def as_player(policy: Any, env: gym.Env, greedy: bool, seed: int) -> Player:
-    """`policy` is a model with `predict`, a controller's name or weights, `"random"`, a table of action
-    probabilities with a row for each observation, or a function from one observation to one action."""
-    generator = np.random.default_rng(seed)
-    if names_controller(policy):
-        if not isinstance(env.unwrapped, World):
-            raise ValueError(f"{env.unwrapped} has no controller {policy!r}: only this package's worlds have them.")
-        controller = env.unwrapped.controller(policy)
-        return lambda _, states: controller(states)
-    if isinstance(policy, str):
-        space = copy.deepcopy(env.action_space)
-        space.seed(seed)
-        return lambda _, states: np.array([space.sample() for _ in states])
-    if hasattr(policy, "predict"):
-        return _from_model(policy, env, greedy)
-    if callable(policy):
-        batched = batch_space(env.observation_space)
-        return lambda observations, _: np.array([policy(one) for one in iterate(batched, observations)])
-    table = _checked_table(policy, env)
-    if greedy:
-        return lambda observations, _: table[observations].argmax(axis=1)
-    return lambda observations, _: generator.multinomial(1, table[observations]).argmax(axis=1)
+class FunctionPlayer(Player):
+    def __init__(self, function: Callable[[Observations], object]) -> None:
+        self._function = function
+
+    def __call__(self, turn: Turn) -> np.ndarray:
+        return _as_batch([self._function(take(turn.observations, row)) for row in range(len(turn.slots))])
 
 
-def check_fits(model: Any, env: gym.Env) -> None:
-    for name in ("observation_space", "action_space"):
-        ours, theirs = getattr(env, name), getattr(model, name, getattr(env, name))
-        # Bounds may differ, and SB3 transposes images.
-        if sorted(ours.shape or ()) != sorted(theirs.shape or ()) or getattr(ours, "n", 0) != getattr(theirs, "n", 0):
-            raise ValueError(f"The model was made for another env: its {name} is {_brief(theirs)}, not {_brief(ours)}.")
+class RandomPlayer(Player):
+    """Uniform over the legal actions."""
 
+    def __init__(self, space: spaces.Space, seed: int, use_masks: bool | None) -> None:
+        self._space, self.use_masks = copy.deepcopy(space), use_masks
+        self._space.seed(seed)
 
-def _from_model(model: Any, env: gym.Env, greedy: bool) -> Player:
-    check_fits(model, env)
-    normalizer = getattr(model, "get_vec_normalize_env", lambda: None)()
-    normalize = normalizer.normalize_obs if normalizer else lambda observations: observations
-    return lambda observations, _: model.predict(normalize(observations), deterministic=greedy)[0]
-
-
-def _brief(space: spaces.Space) -> str:
-    return f"a Box of shape {space.shape}" if isinstance(space, spaces.Box) else str(space)
-
-
-def _checked_table(policy: Any, env: gym.Env) -> np.ndarray:
-    table, shape = np.asarray(policy), (getattr(env.observation_space, "n", 0), getattr(env.action_space, "n", 0))
-    if table.shape != shape or table.dtype.kind not in "iuf":
-        raise ValueError(
-            "A policy is a model with predict(), a controller's name, a function of the observation, or on Discrete "
-            f"spaces a table with a row of probabilities for each observation. This is none of them: {policy!r:.80}"
+    def __call__(self, turn: Turn) -> np.ndarray:
+        space = self._space
+        if turn.masks is None:
+            return _as_batch([space.sample() for _ in turn.slots])
+        luck = np.where(turn.masks, space.np_random.random(turn.masks.shape), -1)
+        choices = [part.argmax(axis=1) for part in np.split(luck, np.cumsum(choice_counts(space))[:-1], axis=1)]
+        return (np.column_stack(choices).reshape(-1, *(space.shape or ())) + getattr(space, "start", 0)).astype(
+            space.dtype
         )
-    return probability_rows(table)
+
+
+class TablePlayer(Player):
+    """Under masks, each row is scaled up to a distribution over the legal actions."""
+
+    def __init__(
+        self, table: object, seen: spaces.Space, played: spaces.Space, greedy: bool, seed: int, use_masks: bool | None
+    ) -> None:
+        rows = np.asarray(None if isinstance(table, Mapping) else table)
+        is_discrete = isinstance(seen, spaces.Discrete) and isinstance(played, spaces.Discrete)
+        if not is_discrete or rows.shape != (seen.n, played.n) or rows.dtype.kind not in "iuf":  # type: ignore[attr-defined]
+            raise ValueError(
+                "A policy is a model with predict() or its file, a controller's name, a function of the observation, "
+                "or on Discrete spaces a table with a row of probabilities for each observation. "
+                f"This is none of them: {table!r:.80}"
+            )
+        self._table, self._starts = probability_rows(rows), (seen.start, played.start)  # type: ignore[attr-defined]
+        self._greedy, self._generator, self.use_masks = greedy, np.random.default_rng(seed), use_masks
+
+    def __call__(self, turn: Turn) -> np.ndarray:
+        rows = _within(self._table[turn.observations - self._starts[0]], turn.masks)
+        return (rows if self._greedy else self._generator.multinomial(1, rows)).argmax(axis=1) + self._starts[1]
+
+    def as_table(self, masks: np.ndarray | None = None) -> np.ndarray:
+        rows = _within(self._table, masks)
+        return (rows.argmax(axis=1)[:, None] == np.arange(rows.shape[1])).astype(float) if self._greedy else rows
+
+
+def _within(rows: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
+    if masks is None:
+        return rows
+    totals = (legal := rows * masks).sum(axis=1, keepdims=True)
+    if not totals.all():
+        raise ValueError("The table gives all its probability to illegal actions in a state that was reached.")
+    return legal / totals
+
+
+def _as_batch(actions: list[object]) -> np.ndarray:
+    """Actions of a Tuple or a Dict space stay as they are."""
+    if isinstance(actions[0], tuple | dict):
+        return np.fromiter(actions, object, len(actions))
+    return np.array(actions)

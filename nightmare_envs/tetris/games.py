@@ -1,21 +1,23 @@
 """Whole games in compiled code, on several threads."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from itertools import repeat
 from threading import Event
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from nightmare_base.arguments import whole_number
 from nightmare_envs.core.rng import SharedStream, draw_keys
+from nightmare_envs.core.threads import default_threads
 from nightmare_envs.tetris.controllers import LinearController
 from nightmare_envs.tetris.kernels.choosing import play_on
 from nightmare_envs.tetris.kernels.rules import begin_games
 from nightmare_envs.tetris.state import OVER, empty_states
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 MAX_GAMES, NO_LIMIT = 10**7, -1
 _MOVES_PER_CALL = 200_000  # a tenth of a second at most, so that Ctrl-C is heard
 
@@ -45,7 +47,8 @@ def play(
     :param controller: `"dellacherie"`, `"bcts"`, `"dt10"`, `"dt20"`, `"best"`, or weights by feature name.
     :param seed: Game `i` has the pieces of the env's episode `i` after `reset(seed=seed)`.
     :param max_pieces: Where a game is stopped; None for never.
-    :param threads: All cores by default. The result does not depend on it.
+    :param threads: By default one for each core that the process may use, up to `OMP_NUM_THREADS`.
+        The result does not depend on it.
     :param rules: `"research"` or `"steered"`, as in the env.
     :param lookahead: Weigh this many of the best placements by how well the next, unknown, piece would do. That is
         search: its scores are not comparable with those of reactive policies.
@@ -82,9 +85,9 @@ def play_until(
     return lines, pieces
 
 
-def on_threads(work: Callable[[Any, Event], Any], items: Iterable[Any], threads: int | None) -> list[Any]:
+def on_threads(work: Callable[[Item, Event], Result], items: Iterable[Item], threads: int | None) -> list[Result]:
     """`work(item, stop)` for each item. On Ctrl-C or an error, `stop` is set, and work in progress must end."""
-    pool = ThreadPoolExecutor(os.cpu_count() if threads is None else whole_number("threads", threads, 1, 1024))
+    pool = ThreadPoolExecutor(default_threads() if threads is None else whole_number("threads", threads, 1, 1024))
     stop = Event()
     try:
         return list(pool.map(work, items, repeat(stop)))

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from nightmare_envs.core.dynamics import Dynamics
 from nightmare_envs.core.rng import RandomStreams, SharedStream
-from nightmare_envs.core.world import World
 from nightmare_envs.tetris.pieces import action_count
 from nightmare_envs.tetris.state import stack_heights, to_boards, to_states
 
@@ -20,13 +20,13 @@ def random_boards(rng: RandomStreams, width: int, height: int) -> np.ndarray:
     return cells & (np.arange(height)[::-1] < stack)[:, :, None]
 
 
-def dangerous_states(world: World, width: int, height: int) -> np.ndarray:
+def dangerous_states(world: Dynamics, width: int, height: int) -> np.ndarray:
     """Boards from fixed games in which half of the expert's moves are replaced by random ones.
 
     Each game stops when its stack first comes within 2 to 5 rows of the top, and has reached half the height.
     """
     generator, expert = np.random.default_rng(0), world.controller("expert")
-    states = world.restarts.choose({"restart": "nominal"})(SharedStream(generator, _DANGEROUS_GAMES))
+    states = world.begin(world.nominal, SharedStream(generator, _DANGEROUS_GAMES))
     goals = np.maximum(height - generator.integers(2, 6, len(states)), height // 2)
     found = []
     while len(states):

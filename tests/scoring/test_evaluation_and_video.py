@@ -10,7 +10,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecVideoRecorder
 
 from nightmare_envs import evaluate, record_video, tetris
-from nightmare_envs.scoring.video import write_video
+from nightmare_envs.scoring.encoding import write_video
 from sb3_extras import make_batched_env
 
 

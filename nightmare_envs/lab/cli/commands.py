@@ -13,6 +13,7 @@ from nightmare_envs.lab.cli.parsing import assignments
 from nightmare_envs.registry import WORLDS
 
 if TYPE_CHECKING:
+    from nightmare_base.observations import Statistics
     from nightmare_envs.lab.runs.presets import Run
     from nightmare_envs.lab.runs.runner import Runner
 
@@ -30,6 +31,16 @@ AlgorithmOptions = Annotated[
     list[str] | None, Parameter(name="--set", help="An option of the algorithm, as name=value. Repeatable.")
 ]
 Greedy = Annotated[bool | None, Parameter(negative="--sampled", help="By default, as `nightmare list` says.")]
+Masks = Annotated[
+    bool | None,
+    Parameter(
+        negative="--no-masks", help="Insist on action masks, or ignore them. By default, as the model was trained."
+    ),
+]
+Vecnormalize = Annotated[
+    str | None,
+    Parameter(help="A file of VecNormalize statistics, or none. By default the model's own, or one beside it."),
+]
 
 
 @Parameter(name="*")
@@ -152,6 +163,8 @@ def evaluate(
     seed: int = 0,
     max_steps: int = 10**6,
     greedy: Greedy = None,
+    masks: Masks = None,
+    vecnormalize: Vecnormalize = None,
     env_options: WorldOptions = None,
 ) -> None:
     """Score a model or a controller from the nominal start.
@@ -162,14 +175,12 @@ def evaluate(
     :param seed: It fixes the episodes.
     :param max_steps: Where an episode is stopped and counted as capped.
     """
-    from nightmare_envs.lab.cli.policy_files import opened
+    from nightmare_envs.lab.cli.policy_files import env_and_policy
     from nightmare_envs.scoring.evaluation import evaluate
 
-    with (
-        opened(env, policy, assignments(env_options), greedy, seed) as (made, subject),
-        app.error_console.status("Playing"),
-    ):
-        result = evaluate(made, subject, episodes, seed=seed, greedy=greedy, max_steps=max_steps)
+    made, player = env_and_policy(env, policy, assignments(env_options), _statistics(vecnormalize))
+    with made, app.error_console.status("Playing"):
+        result = evaluate(made, player, episodes, seed=seed, greedy=greedy, max_steps=max_steps, use_masks=masks)
     print(result)
 
 
@@ -186,27 +197,40 @@ def record(
     max_steps: int = 500,
     fps: int | None = None,
     greedy: Greedy = None,
+    masks: Masks = None,
+    vecnormalize: Vecnormalize = None,
     env_options: WorldOptions = None,
 ) -> None:
-    """Film a model or a controller.
+    """Record a video of a model or a controller.
 
     :param env: An id from `nightmare list`, or any Gymnasium id.
     :param policy: A model.zip or its folder, a .json of Tetris weights, a controller's name, or random.
     :param out: A .mp4 or a .gif.
     :param overwrite: Replace that file if it exists.
-    :param episodes: How many to film.
+    :param episodes: How many to record.
     :param seed: It fixes the episodes.
-    :param max_steps: Where the film of an episode stops.
+    :param max_steps: Where the video of an episode stops.
     :param fps: Steps a second. By default the world's own.
     """
-    from nightmare_envs.lab.cli.policy_files import opened
+    from nightmare_envs.lab.cli.policy_files import env_and_policy
     from nightmare_envs.scoring.video import record_video
 
     if out.exists() and not overwrite:
         raise FileExistsError(f"{out} exists. Give another --out, or --overwrite to replace it.")
     options = assignments(env_options) | {"render_mode": "rgb_array"}
-    with opened(env, policy, options, greedy, seed) as (made, subject), app.error_console.status("Filming"):
-        record_video(made, subject, out, seed=seed, max_steps=max_steps, episodes=episodes, fps=fps, greedy=greedy)
+    made, player = env_and_policy(env, policy, options, _statistics(vecnormalize))
+    with made, app.error_console.status("Recording"):
+        record_video(
+            made,
+            player,
+            out,
+            seed=seed,
+            max_steps=max_steps,
+            episodes=episodes,
+            fps=fps,
+            greedy=greedy,
+            use_masks=masks,
+        )
     print(f"Video: {out}")
 
 
@@ -220,9 +244,14 @@ def play(env: str, /, *, seed: int | None = None, env_options: WorldOptions = No
     import gymnasium as gym
 
     from nightmare_base.arguments import one_of
+    from nightmare_envs.lab.runs.presets import known_id
     from nightmare_envs.rendering.keyboard import play_by_keyboard
 
-    made: Any = gym.make(one_of("world", env, WORLDS), render_mode="rgb_array", **assignments(env_options))
+    made: Any = gym.make(
+        one_of("world", known_id(env).rpartition(":")[2] if ":" in env else env, WORLDS),
+        render_mode="rgb_array",
+        **assignments(env_options),
+    )
     print(f"{made.unwrapped.view.keys_help}    r: start again    escape: quit", flush=True)
     for number, total in enumerate(play_by_keyboard(made, seed), 1):
         print(f"Episode {number}: {total:g}")
@@ -287,7 +316,6 @@ def diagnose(
     """
     from nightmare_envs.lab.diagnosis import diagnose
 
-    sys.path.append(str(Path.cwd()))
     card = diagnose(
         algorithm,
         assignments(options),
@@ -300,6 +328,10 @@ def diagnose(
     )
     _print_table(card.table.head, card.table.rows)
     print(f"Report: {card.page}")
+
+
+def _statistics(given: str | None) -> "Statistics":
+    return False if given is not None and given.lower() == "none" else given
 
 
 def _seeds(count: int) -> int:
@@ -324,6 +356,7 @@ def _print_table(head: list[str], rows: list[list[str]]) -> None:
 
 
 def main() -> None:
+    sys.path.append(str(Path.cwd()))  # for the modules that ids, algorithms and model files name
     try:
         app(sys.argv[1:])
     except Exception as error:

@@ -17,11 +17,13 @@ from nightmare_envs.finite.env import FiniteMDPEnv
 from nightmare_envs.lab.diagnosis.probes import GAMMA, PROBES, Probe
 from nightmare_envs.lab.reports.intervals import Interval, bootstrap
 from nightmare_envs.lab.reports.page import Section, Table, failure_sections, write_page
-from nightmare_envs.lab.runs.models import decoded, spread_seed
+from nightmare_envs.lab.runs.models import spread_seed
+from nightmare_envs.lab.runs.options import decoded
 from nightmare_envs.lab.runs.runner import Runner, Task, failures, raise_failures
 from nightmare_envs.lab.runs.store import Record, output_folder, to_json, write_file
+from sb3_extras.models.tables import sampled_probabilities
 
-PASS, _DRAWS = 0.7, 400
+PASS = 0.7
 _NOTE = (
     f"A score of 1 is the best that a policy can do, and 0 is the tempting mistake or the uniform policy. "
     f"{PASS} passes. "
@@ -106,16 +108,8 @@ def examine(
         env = gym.wrappers.TimeLimit(env, test.limit)
     model = resolve_name(algorithm)(policy, env, gamma=GAMMA, seed=spread_seed(seed)[0], **decoded(options))
     model.learn(steps)
-    tables = [_table(model, seen, mdp.n_actions, deterministic) for deterministic in (False, True)]
+    tables = [sampled_probabilities(model, seen, mdp.n_actions, deterministic) for deterministic in (False, True)]
     return {"score": max(_score(test, table) for table in tables), "tables": tables}
-
-
-def _table(model: Any, seen: np.ndarray, n_actions: int, deterministic: bool) -> np.ndarray:
-    """From `predict` alone, which is all that a stranger's algorithm is sure to have."""
-    actions = np.array(
-        [model.predict(seen, deterministic=deterministic)[0] for _ in range(1 if deterministic else _DRAWS)]
-    )
-    return np.eye(n_actions)[actions.reshape(len(actions), -1).astype(int)].mean(axis=0)
 
 
 def _score(probe: Probe, table: np.ndarray) -> float:

@@ -10,7 +10,7 @@ from nightmare_envs.lab.reports.intervals import bootstrap
 from nightmare_envs.lab.reports.page import Media
 from nightmare_envs.lab.runs.models import build_model, spread_seed, warm_start
 from nightmare_envs.lab.runs.presets import preset_run
-from nightmare_envs.lab.runs.training import film, score
+from nightmare_envs.lab.runs.training import score, video_of
 
 LEARNERS = {"EpisodicNAC": ("enac", True), "PPO": ("ppo", True), "EpisodicNAC, not shown how": ("enac", False)}
 
@@ -21,7 +21,7 @@ def improve(seed: int, algo: str, shown: bool, episodes: int, video: bool) -> di
     model, played, marks, results = build_model(run), [0], np.linspace(0, episodes, 11), []
     if shown:
         warm_start(model, run)
-    films = {"before.mp4": film(model, run)} if video and not seed else {}
+    films = {"before.mp4": video_of(model, run)} if video and not seed else {}
 
     def count(variables: dict[str, Any], _: Any) -> bool:
         played[0] += int(variables["dones"].sum())
@@ -36,7 +36,7 @@ def improve(seed: int, algo: str, shown: bool, episodes: int, video: bool) -> di
         "returns": [returns.mean() for _, returns in results],
         "hits": [(returns > 0).mean() for _, returns in results],
         **films,
-        **({"after.mp4": film(model, run)} if films else {}),
+        **({"after.mp4": video_of(model, run)} if films else {}),
     }
 
 

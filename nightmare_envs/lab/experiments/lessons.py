@@ -6,11 +6,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from nightmare_envs.lab.comparison import training_task
 from nightmare_envs.lab.experiments.experiment import Group
 from nightmare_envs.lab.reports import figures
 from nightmare_envs.lab.runs.presets import preset_run
 from nightmare_envs.lab.runs.runner import Task
+from nightmare_envs.lab.runs.tasks import training_task
 
 
 def world(name: str, **options: Any) -> Any:

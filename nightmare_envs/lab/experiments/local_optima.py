@@ -11,7 +11,8 @@ from nightmare_envs.lab.experiments.lessons import count_of, draw_curves, traini
 from nightmare_envs.lab.reports import figures
 from nightmare_envs.lab.reports.intervals import bootstrap, number
 from nightmare_envs.lab.reports.page import Media, Table
-from nightmare_envs.scoring.players import as_player
+from nightmare_envs.scoring.adapters import as_player
+from nightmare_envs.scoring.slots import EnvSlots
 
 RESTARTS, LEARNERS = ("nominal", "uniform", "expert"), {"REINFORCE": 20, "NPG": 5, "PPO": 5}
 
@@ -35,10 +36,10 @@ def plan(scale: Scale) -> dict[str, Any]:
 def _episode(table: np.ndarray, restart: str) -> np.ndarray:
     env: Any = gym.make("NightmareRingOfFire-v0", render_mode="rgb_array", restart=restart)
     env.unwrapped.overlay(restart=True)
-    player, (state, _), over = as_player(table, env, False, 0), env.reset(options={"restart": "nominal"}), False
-    while not over:
-        state, _, *flags, _ = env.step(player(np.array([state]), env.unwrapped.states)[0])
-        over = any(flags)
+    player, slots, only = as_player(table, env, False, 0), EnvSlots([env], False), np.zeros(1, int)
+    slots.reset(only, [0])
+    while not any(slots.step(only, player(slots.turn(only, np.zeros(1, bool))))[1:]):
+        pass
     return env.render()
 
 

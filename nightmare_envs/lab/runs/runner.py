@@ -17,6 +17,7 @@ from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 from threadpoolctl import threadpool_limits
 
 from nightmare_base.arguments import whole_number
+from nightmare_envs.core.threads import limited_to
 from nightmare_envs.lab.runs.store import Record, fingerprint
 
 _ONE_AT_A_TIME = threading.Lock()
@@ -114,7 +115,7 @@ def reproducibly() -> Iterator[None]:
     """One run at a time on one thread: torch's generator is global, and sums depend on the number of threads."""
     import torch
 
-    with _ONE_AT_A_TIME, threadpool_limits(1):
+    with _ONE_AT_A_TIME, threadpool_limits(1), limited_to(1):
         threads = torch.get_num_threads()
         torch.set_num_threads(1)
         try:

@@ -2,23 +2,26 @@
 
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.base_class import BaseAlgorithm
+from nightmare_envs.scoring.adapters import as_player, scored_greedily
+from nightmare_envs.scoring.wrappers import bare_world, time_limit
 
 from nightmare_envs import exact
 from nightmare_envs.scoring.evaluation import Evaluation, evaluate
 from nightmare_envs.finite.env import FiniteMDPEnv
-from nightmare_envs.lab.runs.models import build_model, model_bytes, own_chance, quick_form, spread_seed, warm_start
+from nightmare_envs.lab.runs.models import build_model, model_bytes, spread_seed, warm_start
 from nightmare_envs.lab.runs.presets import Run
 from nightmare_envs.tetris.env import TetrisEnv
 from nightmare_envs.scoring.video import record_video
 
-_FILM_SECONDS, _SMALL_BOARD_GAMES = 20, 300
+_VIDEO_SECONDS = 20
 
 
 class Checkpoints(BaseCallback):
@@ -27,12 +30,12 @@ class Checkpoints(BaseCallback):
     `seconds` is processor time, so runs that share a machine do not slow each other's clocks.
     """
 
-    def __init__(self, marks: Any, measure: Callable[[], Any], progress: Callable[[int], None] | None = None) -> None:
+    def __init__(self, marks: Iterable[float], measure: Callable[[], object], progress: Callable[[int], None] | None = None) -> None:
         super().__init__()
         self.marks, self.measure, self.progress = list(marks), measure, progress
         self.samples: list[int] = []
         self.seconds: list[float] = []
-        self.measured: list[Any] = []
+        self.measured: list[object] = []
 
     def _on_training_start(self) -> None:
         self._started = time.process_time()
@@ -56,25 +59,23 @@ class Checkpoints(BaseCallback):
         self._started += time.process_time() - paused
 
 
-def score(model: Any, run: Run, episodes: int, seed: int, **changes: Any) -> Evaluation:
-    options = run.env_options | changes
-    with own_chance(seed):
-        return evaluate(run.env, quick_form(model, gym.make(run.env, **options)), episodes, seed=seed, **options)
+def score(model: BaseAlgorithm, run: Run, episodes: int, seed: int) -> Evaluation:
+    return evaluate(run.env, model, episodes, seed=seed, **run.env_options)
 
 
-def film(model: Any, run: Run, seconds: int = _FILM_SECONDS) -> bytes:
-    env = gym.make(run.env, render_mode="rgb_array", **run.env_options)
-    policy, seed = quick_form(model, env), spread_seed(run.seed)[2]
-    if isinstance(env.unwrapped, FiniteMDPEnv):
-        env.unwrapped.overlay(policy=policy)
-    with tempfile.TemporaryDirectory() as folder, own_chance(seed):
-        steps = seconds * env.metadata.get("render_fps", 30)
-        return record_video(env, policy, Path(folder, "film.mp4"), seed=seed, max_steps=steps).read_bytes()
+def video_of(model: BaseAlgorithm, run: Run, seconds: int = _VIDEO_SECONDS) -> bytes:
+    seed = spread_seed(run.seed)[2]
+    with gym.make(run.env, render_mode="rgb_array", **run.env_options) as env, tempfile.TemporaryDirectory() as folder:
+        if (world := bare_world(env)) and world.videos_show_policy:
+            table = None if world.has_masks else as_player(model, env, scored_greedily(env), seed).as_table()
+            world.overlay(policy=model if table is None else table)
+        steps = round(seconds * env.metadata.get("render_fps", 30))
+        return record_video(env, model, Path(folder, "video.mp4"), seed=seed, max_steps=steps).read_bytes()
 
 
 def train(
     points: int = 12, video: bool = False, progress: Callable[[int], None] | None = None, **settings: Any
-) -> dict[str, Any]:
+) -> dict[str, object]:
     """Train `Run(**settings)`. The result has a curve of `points` scores, the final score, and `model.zip`."""
     run = Run(**settings)
     model, (_, curve_seed, final_seed) = build_model(run), spread_seed(run.seed)
@@ -93,20 +94,13 @@ def train(
         "summary": str(final),
         **_particulars(model, run, final_seed),
         "model.zip": model_bytes(model),
-        **({"video.mp4": film(model, run)} if video else {}),
+        **({"video.mp4": video_of(model, run)} if video else {}),
     }
 
 
-def _particulars(model: Any, run: Run, seed: int) -> dict[str, Any]:
+def _particulars(model: BaseAlgorithm, run: Run, seed: int) -> dict[str, object]:
     """What only some worlds can say of a policy."""
-    env: Any = gym.make(run.env, **run.env_options)
-    world, policy = env.unwrapped, quick_form(model, env)
-    if isinstance(world, FiniteMDPEnv):
-        horizon = env.spec.max_episode_steps if world.mdp.gamma == 1 else None
-        return {"exact_value": exact.expected_return(world.mdp, policy, horizon), "table": policy}
-    if not isinstance(world, TetrisEnv) or not isinstance(policy, dict):
-        return {}
-    if env.spec.max_episode_steps is None:
-        return {"weights": policy}
-    small = score(model, run, _SMALL_BOARD_GAMES, seed, height=10, max_episode_steps=-1)
-    return {"weights": policy, "small_board_score": small.mean}
+    with gym.make(run.env, **run.env_options) as env:
+        if (world := bare_world(env)) is None:
+            return {}
+        return world.measure(as_player(model, env, scored_greedily(env), seed), time_limit(env), seed)

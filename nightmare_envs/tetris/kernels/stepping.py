@@ -5,9 +5,11 @@ import numpy as np
 from nightmare_envs.core.jit import kernel
 from nightmare_envs.tetris.kernels.lanes import LANES, any_set, load
 from nightmare_envs.tetris.kernels.measuring import measure
-from nightmare_envs.tetris.kernels.rules import FITS, drop, paint, settle
+from nightmare_envs.tetris.kernels.rules import FITS, drop, paint, settle, stack_height, width_of
 from nightmare_envs.tetris.pieces import COUNT
 from nightmare_envs.tetris.state import COLUMNS, OVER, PIECE
+
+_TALLEST_PIECE = 4
 
 
 @kernel
@@ -32,6 +34,9 @@ def mark_fitting(shapes: np.ndarray, height: int, outcome: np.ndarray, states: n
     for i in range(len(states)):
         blocks = shapes[states[i, PIECE]]
         count = 0 if states[i, OVER] else blocks[0, COUNT, 0]
+        if stack_height(states[i], width_of(outcome)) + _TALLEST_PIECE <= height:  # all fit, and can be steered
+            masks[i, :count] = True
+            continue
         for first in range(0, count, LANES):
             drop(blocks[first // LANES], states[i], height, outcome)
             for lane in range(min(LANES, count - first)):
@@ -79,6 +84,26 @@ def observe_features(
             repeats[k] = observation[k]
         for k in range(flag, len(repeats), stride):
             repeats[np.uint64(k)] = 0
+
+
+@kernel
+def place_and_observe(
+    shapes: np.ndarray,
+    height: int,
+    outcome: np.ndarray,
+    measured: np.ndarray,
+    rows: np.ndarray,
+    groups: int,
+    worst: np.ndarray,
+    states: np.ndarray,
+    actions: np.ndarray,
+    lines: np.ndarray,
+    observations: np.ndarray,
+    stuck: np.ndarray,
+) -> None:
+    """Both in one call, since for a single env the call costs as much as the work."""
+    place(shapes, height, outcome, states, actions, lines)
+    observe_features(shapes, height, outcome, measured, rows, groups, worst, states, observations, stuck)
 
 
 @kernel
