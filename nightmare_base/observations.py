@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import Literal, TypeAlias, TypeVar
+from typing import Literal, TypeAlias, TypeVar, cast
 
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-Observations: TypeAlias = np.ndarray | dict[str, "Observations"] | tuple["Observations", ...]
+Observations: TypeAlias = np.ndarray | dict[str, np.ndarray]
+"""As SB3 has them. The functions here also take the tuples and nested dicts that other policies may see."""
 Rows: TypeAlias = slice | np.ndarray
 Statistics: TypeAlias = str | PathLike[str] | Literal[False] | None
 """A file from `VecNormalize.save`; False for no normalisation; or None for the model's own."""
-Batched = TypeVar("Batched", bound=Observations)
 Space = TypeVar("Space", bound=spaces.Space)
 
 _OPTIONS = "env_options"
@@ -20,15 +20,20 @@ _OPTIONS = "env_options"
 
 def stack(space: spaces.Space, each: Sequence[object]) -> Observations:
     """Single observations, copied into one batch."""
-    return concatenate(space, each, create_empty_array(space, len(each)))
+    return cast(Observations, concatenate(space, each, blank(space, len(each))))
 
 
-def take(observations: Batched, rows: Rows | int) -> Batched:
+def blank(space: spaces.Space, count: int) -> Observations:
+    """Room for `count` observations, all zero. Memory that is never written is never taken."""
+    return cast(Observations, create_empty_array(space, count))
+
+
+def take(observations: Observations, rows: Rows | int) -> Observations:
     if isinstance(observations, dict):
-        return {key: take(part, rows) for key, part in observations.items()}  # type: ignore[return-value]
+        return {key: cast(np.ndarray, take(part, rows)) for key, part in observations.items()}
     if isinstance(observations, tuple):
-        return tuple(take(part, rows) for part in observations)  # type: ignore[return-value]
-    return observations[rows]  # type: ignore[index,return-value]
+        return tuple(take(part, rows) for part in observations)
+    return observations[rows]
 
 
 def put(observations: Observations, rows: Rows, values: Observations) -> None:
@@ -36,7 +41,7 @@ def put(observations: Observations, rows: Rows, values: Observations) -> None:
         observations[rows] = values
     else:
         for key in observations if isinstance(observations, dict) else range(len(observations)):
-            put(observations[key], rows, values[key])  # type: ignore[call-overload,index]
+            put(observations[key], rows, values[key])
 
 
 def with_options(space: Space, **options: object) -> Space:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import gymnasium as gym
 import numpy as np
@@ -116,7 +116,7 @@ class NativeBatch(VectorEnv):
         self._require_reset()
         return self.world.masks(self.states)
 
-    def render(self) -> tuple[np.ndarray | str | None, ...]:
+    def render(self) -> tuple[np.ndarray | str | None, ...]:  # type: ignore[override]
         if self.render_mode is None:
             return (self.world.render(),) * self.num_envs
         self._require_reset()
@@ -148,7 +148,7 @@ class NativeBatch(VectorEnv):
     def get_attr(self, name: str) -> tuple[object, ...]:
         return self.call(name)
 
-    def set_attr(self, name: str, values: object) -> None:
+    def set_attr(self, name: str, values: ArrayLike) -> None:
         """Change a setting of all envs. A list or tuple has a value for each, and they must be equal."""
         each = values if isinstance(values, list | tuple) else [values] * self.num_envs
         if len(each) != self.num_envs or not all(np.array_equal(value, each[0]) for value in each):
@@ -232,7 +232,7 @@ class _EntryPoint:
         num_envs: int = 1,
         max_episode_steps: int | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
-        **options: object,
+        **options: Any,
     ) -> VectorEnv:
         world = self._world_class()(**options)
         if not world.is_batchable:

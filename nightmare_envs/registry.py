@@ -15,7 +15,7 @@ class Entry:
     """One registered id: the arguments of `register_world`."""
 
     id: str
-    entry_point: str | type
+    entry_point: str | type[gym.Env]
     summary: str
     max_episode_steps: int | None
     greedy: bool
@@ -27,7 +27,7 @@ WORLDS: dict[str, Entry] = {}
 
 def register_world(
     id: str,
-    world: str | type,
+    world: str | type[gym.Env],
     *,
     summary: str = "",
     max_episode_steps: int | None = None,

@@ -98,7 +98,7 @@ def potential(states: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _move(state: np.ndarray, x: Real, v: Real, limits: tuple[Real, ...]) -> bool:
+def _move(state: np.ndarray, x: Real, v: Real, limits: tuple[Real, ...]) -> bool | np.bool:
     """Move at the new velocity `v`, in the precision of the arguments. Return whether the goal is reached."""
     left_wall, right_wall, max_speed, goal = limits
     v = min(max(v, -max_speed), max_speed)

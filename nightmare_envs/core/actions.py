@@ -51,7 +51,7 @@ class Discrete(spaces.Discrete):
     It is pickled as Gymnasium's own class, so that a saved model opens without this package.
     """
 
-    def sample(self, mask: np.ndarray | None = None, probability: np.ndarray | None = None) -> np.integer:
+    def sample(self, mask: np.ndarray | None = None, probability: np.ndarray | None = None) -> np.int64:
         is_bool = isinstance(mask, np.ndarray) and mask.dtype == bool
         return super().sample(np.asarray(mask, np.int8) if is_bool else mask, probability)
 

@@ -58,7 +58,7 @@ class Dynamics(ABC):
 
     def playable(self, states: np.ndarray) -> np.ndarray:
         """Which states have a move left. A restart draws the others again."""
-        return self.masks(states).any(axis=1) if self.has_masks else np.ones(len(states), bool)
+        return np.asarray(self.masks(states).any(axis=1)) if self.has_masks else np.ones(len(states), bool)
 
     def uniform(self, rng: RandomStreams) -> np.ndarray:
         """States from all over the state space."""

@@ -131,7 +131,7 @@ class World(Dynamics, gym.Env):
             raise AttributeError(f"{type(self).__name__} has no action masks.")
         return self._action_masks
 
-    def render(self) -> np.ndarray | str | None:  # type: ignore[override]
+    def render(self) -> np.ndarray | str | None:
         if self.render_mode is None:
             gym.logger.warn("render() needs a render_mode, such as gym.make(id, render_mode='rgb_array').")
             return None

@@ -73,7 +73,7 @@ def as_player(
     if hasattr(policy, "predict"):
         from nightmare_envs.scoring.models import model_player
 
-        return model_player(policy, env, greedy, seed, use_masks, vecnormalize)  # type: ignore[arg-type]
+        return model_player(policy, env, greedy, seed, use_masks, vecnormalize)
     if isinstance(policy, str) and policy == "random":
         return RandomPlayer(env.action_space, seed, use_masks)
     if isinstance(policy, str | Mapping):

@@ -32,7 +32,8 @@ class WorldSlots:
     """Rows of one array of states."""
 
     def __init__(self, world: World, count: int, use_masks: bool | None) -> None:
-        self.world, self.count, self._states = world, count, np.empty((0, 0))
+        self.world, self.count = world, count
+        self._states, self._observations = np.empty((0, 0)), np.empty(0)
         self._is_masked = world.has_masks and use_masks is not False
         if use_masks and not world.has_masks:
             mask_in({})
@@ -80,7 +81,7 @@ class EnvSlots:
             rest = [env_mask(self.envs[slot], self._infos[slot], self._use_masks) for slot in listed[1:]]
             masks = checked_masks([mask, *rest], first.action_space, len(listed))  # type: ignore[arg-type]
         if isinstance(first.unwrapped, World):
-            states = np.concatenate([self.envs[slot].unwrapped.states for slot in listed])  # type: ignore[attr-defined]
+            states = np.concatenate([self.envs[slot].unwrapped.states for slot in listed])
         return Turn(observations, slots, starts, masks, states)
 
     def step(self, slots: np.ndarray, actions: np.ndarray) -> Outcome:

@@ -36,7 +36,7 @@ def play_round(env: VecEnv, player: Player, seeds: Sequence[int], limit: int) ->
     while playing.any():
         yield played
         actions = player(Turn(observations, slots, starts, reader.read(starts, infos), None))
-        observations, rewards, starts, infos = env.step(actions)
+        observations, rewards, starts, infos = env.step(actions)  # type: ignore[assignment]
         played.returns[playing] += rewards[:count][playing]
         played.lengths[playing] += 1
         for slot in np.flatnonzero(playing & starts[:count]):

@@ -46,7 +46,9 @@ def record_video(
         check_env(env)
         if env.render_mode != "rgb_array":
             raise ValueError(f"A video needs an env made with render_mode='rgb_array', not {env.render_mode!r}.")
-        fps = whole_number("fps", round(env.metadata.get("render_fps", 30)) if fps is None else fps, 1, 240)
+        fps = whole_number(
+            "fps", round(cast(float, env.metadata.get("render_fps", 30))) if fps is None else fps, 1, 240
+        )
         player = as_player(
             policy, env, scored_greedily(env) if greedy is None else greedy, seed, use_masks, vecnormalize
         )

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
+from typing import cast
 
 import gymnasium as gym
 import numpy as np
@@ -34,7 +35,7 @@ def outer_actions(env: gym.Env) -> Callable[[np.ndarray], np.ndarray]:
     inverses = []
     for wrapper in _wrappers(env):
         if type(wrapper) is RescaleAction:
-            inverses.append(partial(_rescaled, wrapper.env.action_space, wrapper.action_space))
+            inverses.append(partial(_rescaled, *(cast(spaces.Box, one.action_space) for one in (wrapper.env, wrapper))))
         elif type(wrapper) is not ClipAction and _renames_actions(wrapper):
             raise ValueError(
                 f"A controller gives the world's own actions, and {type(wrapper).__name__} changes what they mean. "

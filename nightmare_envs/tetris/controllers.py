@@ -3,16 +3,16 @@
 import json
 from collections.abc import Mapping
 from importlib import resources
-from typing import Any
 
 import numpy as np
 
 from nightmare_base.arguments import one_of, real_number, whole_number
 from nightmare_envs.tetris.features import feature_names, feature_rows, measurement_scratch
-from nightmare_envs.tetris.kernels.choosing import choose_all
+from nightmare_envs.tetris.kernels.choosing import Search, Workbench, choose_all
 from nightmare_envs.tetris.kernels.lanes import LANES
 from nightmare_envs.tetris.kernels.rules import outcome_scratch
-from nightmare_envs.tetris.pieces import action_count, shape_table
+from nightmare_envs.tetris.kernels.shapes import shape_table
+from nightmare_envs.tetris.pieces import action_count
 from nightmare_envs.tetris.state import checked_size, empty_states
 
 _PUBLISHED = {
@@ -61,12 +61,12 @@ class LinearController:
         choose_all(self.workbench(), states, actions)
         return actions
 
-    def workbench(self) -> tuple[Any, ...]:
+    def workbench(self) -> Workbench:
         """What the kernels need, with scratch space of its own, so that each thread can have one."""
         scores = np.zeros((self.shapes.shape[1], LANES), np.float32)
         scratch = outcome_scratch(self.shapes, self.width), measurement_scratch(self.width), scores
-        return self.shapes, self.height, self.rows, self.groups, self.weights, *scratch
+        return Workbench(self.shapes, self.height, self.rows, self.groups, self.weights, *scratch)
 
-    def search(self) -> tuple[Any, ...] | None:
+    def search(self) -> Search | None:
         """What looking ahead needs besides. For None, the kernels are compiled without it."""
-        return (self.lookahead, self.workbench(), empty_states(1, self.width)[0]) if self.lookahead else None
+        return Search(self.lookahead, self.workbench(), empty_states(1, self.width)[0]) if self.lookahead else None

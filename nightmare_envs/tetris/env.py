@@ -20,7 +20,8 @@ from nightmare_envs.tetris.controllers import CONTROLLERS, LinearController
 from nightmare_envs.tetris.games import play, play_keys
 from nightmare_envs.tetris.kernels import stepping
 from nightmare_envs.tetris.kernels.rules import begin_games, outcome_scratch
-from nightmare_envs.tetris.pieces import PIECES, action_count, shape_table
+from nightmare_envs.tetris.kernels.shapes import shape_table
+from nightmare_envs.tetris.pieces import PIECES, action_count
 from nightmare_envs.tetris.starts import dangerous_states, random_boards
 from nightmare_envs.tetris.state import MAX_SIZE, PIECE, checked_size, empty_states, parse_board, to_boards, to_states
 

@@ -7,8 +7,6 @@ Each column of the board is one number, with bit 0 on the floor:
     ##      1 + the piece that each cell came from (0 for a cell that was given).
 """
 
-from typing import Any
-
 import numpy as np
 
 from nightmare_base.arguments import whole_number
@@ -53,7 +51,7 @@ def to_paint(state: np.ndarray, width: int, height: int) -> np.ndarray:
     return np.sum([to_boards(state, width, height, 1 + bit) << bit for bit in range(PAINT_PLANES)], axis=0)
 
 
-def parse_board(board: Any, width: int, height: int) -> np.ndarray:
+def parse_board(board: object, width: int, height: int) -> np.ndarray:
     """The state for a board given as text, as a list of rows of text, or as an array of zeros and ones."""
     if isinstance(board, str) or (isinstance(board, list | tuple) and all(isinstance(row, str) for row in board)):
         cells = np.array([[cell == "#" for cell in row] for row in text_grid("board", board, "#.", width)])

@@ -65,8 +65,8 @@ def _as_steps(model: OnPolicyAlgorithm, observations: Observations, actions: np.
     if (normalizer := normalizer_of(model)) is not None and normalizer.norm_obs:
         if normalizer.training and not has_statistics(normalizer):
             learn_statistics(normalizer, observations)
-        observations = normalizer.normalize_obs(observations)  # type: ignore[arg-type,assignment]
-    tensors, space = model.policy.obs_to_tensor(observations)[0], model.action_space  # type: ignore[arg-type]
+        observations = normalizer.normalize_obs(observations)
+    tensors, space = model.policy.obs_to_tensor(observations)[0], model.action_space
     seen: Observations = (
         {key: part.cpu().numpy() for key, part in tensors.items()}
         if isinstance(tensors, dict)

@@ -352,7 +352,7 @@ class PolicyGradient(PersistentModel):
         stock = DictRolloutBuffer if isinstance(self.observation_space, spaces.Dict) else RolloutBuffer
         return (self.rollout_buffer_class or stock)(
             self.n_steps or 0,
-            self.observation_space,  # type: ignore[arg-type]
+            self.observation_space,
             self.action_space,
             device=self.device,
             gamma=self.gamma,

@@ -62,7 +62,10 @@ class StateFisher:
         steps = self.batch.steps(self._rows)
         if (solution := self.actor.solve_fisher(steps, self._weights[self._rows], gradient, damping)) is not None:
             return solution
-        pull, visited = gradient.view_as(self.actor.parameters[0]), th.as_tensor(np.unique(steps.observations))
+        pull, visited = (
+            gradient.view_as(self.actor.parameters[0]),
+            th.as_tensor(np.unique(np.asarray(steps.observations))),
+        )
         basis = th.eye(pull.shape[1], device=pull.device)
         blocks = th.stack([self.product(row.repeat(len(pull))).view_as(pull)[visited] for row in basis], dim=1)
         whole, within = self.product(gradient), th.zeros_like(pull)

@@ -31,7 +31,7 @@ def demonstrate(
     """
     if not isinstance(env, gym.Env):
         raise TypeError(f"demonstrate takes one Gymnasium env, such as gym.make(id), not {type(env).__name__}.")
-    player = ModelPlayer(expert, env, True, use_masks, vecnormalize) if hasattr(expert, "predict") else None  # type: ignore[arg-type]
+    player = ModelPlayer(expert, env, True, use_masks, vecnormalize) if hasattr(expert, "predict") else None
 
     def act(observation: Observations, info: dict[str, object], is_first: bool) -> ArrayLike:
         if player is None:

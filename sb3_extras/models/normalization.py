@@ -62,7 +62,7 @@ def under_normalizer(env: gym.Env | VecEnv, saved: bytes) -> VecEnv:
     """The env under these statistics. A `VecNormalize` of its own is kept, and gets them if it has none yet."""
     normalizer: VecNormalize = pickle.loads(saved)
     if not isinstance(env, VecEnv):
-        env = DummyVecEnv([lambda: Monitor(env)])  # type: ignore[arg-type,return-value]
+        env = DummyVecEnv([lambda: Monitor(env)])  # type: ignore[arg-type]
     if (own := unwrap_vec_normalize(env)) is not None:
         if not has_statistics(own):
             vars(own).update({name: value for name, value in vars(normalizer).items() if name.endswith("_rms")})
@@ -152,6 +152,6 @@ def _explains_last_observation(normalizer: VecNormalize, model: object) -> bool:
 
     def distance(one: Observations) -> float:
         pairs = [(one[key], last[key]) for key in one] if isinstance(one, dict) else [(one, last)]
-        return sum(float(np.abs(np.subtract(*pair, dtype=float)).sum()) for pair in pairs)
+        return sum(float(np.abs(np.asarray(a, float) - b).sum()) for a, b in pairs)
 
     return distance(normalizer.normalize_obs(original)) < distance(original)

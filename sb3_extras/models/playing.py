@@ -55,7 +55,7 @@ class ModelPlayer:
     ) -> np.ndarray:
         """The first call has every slot. `starts` marks those that begin an episode."""
         if self.normalizer is not None and self._env_normalizer is None:
-            observations = self.normalizer.normalize_obs(observations)  # type: ignore[arg-type,assignment]
+            observations = self.normalizer.normalize_obs(observations)
         if self._seen is None:
             self._seen, self._masks, self._count = copy.deepcopy(observations), copy.copy(masks), len(slots)
         if len(slots) == self._count or (self._state is None and not self._is_noisy):
@@ -73,8 +73,8 @@ class ModelPlayer:
         """Seed whatever the model may draw from, and afterwards leave it, and the env's normalisation, as they were."""
         noise, space = state_dependent_noise(self.policy), getattr(self.model, "action_space", None)
         kept = [(one, dict(vars(one))) for one in (noise, space) if one is not None]
-        device = getattr(self.policy, "device", None)
-        devices, legacy = [device] if getattr(device, "type", "") == "cuda" else [], np.random.get_state()
+        device = self.policy.device if isinstance(self.policy, BasePolicy) else th.device("cpu")
+        devices, legacy = [device] if device.type == "cuda" else [], np.random.get_state()
         first, second, third = np.random.SeedSequence([seed, 2]).generate_state(3).tolist()
         with th.random.fork_rng(devices), self._frozen_normalizer():
             for generator in (th.default_generator, *(th.cuda.default_generators[one.index or 0] for one in devices)):

@@ -1,5 +1,7 @@
 """Any model in the simple forms that exact methods can score and compiled code can play."""
 
+from typing import cast
+
 import numpy as np
 import torch as th
 from gymnasium import spaces
@@ -30,7 +32,7 @@ def action_probabilities(
     seen, played = getattr(model, "observation_space", None), getattr(model, "action_space", None)
     if not isinstance(seen, spaces.Discrete) or not isinstance(played, spaces.Discrete):
         raise ValueError("A table of probabilities needs Discrete observations and actions.")
-    policy = getattr(model, "policy", model)
+    policy = cast(ActorCriticPolicy, getattr(model, "policy", model))
     if hasattr(policy, "lstm_actor"):
         raise ValueError("A recurrent policy has no table: its actions depend on more than the observation.")
     parts = np.split(np.arange(seen.n), range(_CHUNK, seen.n, _CHUNK))
@@ -42,19 +44,16 @@ def action_probabilities(
         ]
         epsilon = 0.0 if deterministic else getattr(model, "exploration_rate", 0.0)
         return (1 - epsilon) * _one_hot(np.concatenate(actions) - _start(model), int(played.n)) + epsilon / played.n
-    policy.set_training_mode(False)  # type: ignore[union-attr]
-    tensors = (policy.obs_to_tensor(part)[0] for part in parts)  # type: ignore[union-attr]
+    policy.set_training_mode(False)
+    tensors = (policy.obs_to_tensor(part)[0] for part in parts)
     logits = th.cat([policy.get_distribution(part).distribution.logits for part in tensors]).double().cpu()
     return (logits if masks is None else logits.masked_fill(th.tensor(~masks), ILLEGAL)).softmax(dim=1).numpy()
 
 
 def sampled_probabilities(model: Model, observations: Observations, n_actions: int, deterministic: bool) -> np.ndarray:
     """The same table from `predict` alone, which is all that a stranger's algorithm is sure to have."""
-    draws = 1 if deterministic else _DRAWS
-    return (
-        sum(_one_hot(model.predict(observations, deterministic=deterministic)[0], n_actions) for _ in range(draws))
-        / draws
-    )  # type: ignore[return-value]
+    draws = (model.predict(observations, deterministic=deterministic)[0] for _ in range(1 if deterministic else _DRAWS))
+    return np.mean([_one_hot(actions, n_actions) for actions in draws], axis=0)
 
 
 def predicts_by_its_distribution(model: Model) -> bool:

@@ -4,7 +4,7 @@ Torch is the reference, and serves any policy on any device. The fast backend se
 but only where they are known to be what it computes.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -33,7 +33,7 @@ class Backend:
     actor: Actor
     critic: Critic
     reasons: dict[str, str]
-    _chosen_for: tuple[bool, list[Hashable]]
+    _chosen_for: tuple[bool, list[object]]
 
     @property
     def name(self) -> str:
@@ -51,6 +51,9 @@ class Backend:
             resample_noise(self.actor.policy, envs)
 
     def values(self, observations: Observations) -> np.ndarray:
+        return self.critic.baseline(observations)
+
+    def bootstrap_values(self, observations: Observations) -> np.ndarray:
         return self.critic.predict(observations)
 
     def log_probs(self, steps: Steps) -> np.ndarray:

@@ -38,6 +38,10 @@ class Critic(ABC, Generic[Inputs]):
     def predict(self, observations: Observations) -> np.ndarray:
         """The values to bootstrap from."""
 
+    def baseline(self, observations: Observations) -> np.ndarray:
+        """The values that a rollout records."""
+        return self.predict(observations)
+
     @abstractmethod
     def _inputs(self, batch: Batch) -> Callable[[Rows], Inputs]:
         """What `_forward` takes, at any rows of the batch."""
@@ -52,10 +56,11 @@ class Critic(ABC, Generic[Inputs]):
 
     def values(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         """The value at each step, and at each observation where an episode was cut."""
-        inputs = self._inputs(batch)
-        at_steps = th.cat([self._forward(inputs(rows))[1] for rows in batch.chunks()])
         at_cuts = [self.predict(take(batch.cut_observations, rows)) for rows in batch.chunks(stop=len(batch.cut))]
-        return at_steps.double().cpu().numpy(), np.concatenate([np.empty(0), *at_cuts])
+        return self._baselines(batch).astype(float), np.concatenate([np.empty(0), *at_cuts])
+
+    def _baselines(self, batch: Batch) -> np.ndarray:
+        return np.concatenate([self.baseline(batch.observations(rows)) for rows in batch.chunks()])
 
     def fit(self, batch: Batch, targets: np.ndarray, epochs: int, size: int, generator: np.random.Generator) -> None:
         inputs, goals = self._inputs(batch), targets.astype(np.float32)

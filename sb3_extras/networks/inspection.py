@@ -1,7 +1,5 @@
 """Finding what a user has changed in a policy. Each function names the first change that it finds, or gives None."""
 
-from collections.abc import Hashable
-
 import torch as th
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import MlpExtractor
@@ -76,9 +74,9 @@ def trainable_weights(policy: ActorCriticPolicy) -> list[nn.Parameter]:
     return [weight for weight in weights if weight.requires_grad and weight in held]
 
 
-def fingerprint(policy: ActorCriticPolicy) -> list[Hashable]:
+def fingerprint(policy: ActorCriticPolicy) -> list[object]:
     """Changes whenever a backend that was chosen for this policy may no longer suit it."""
-    marks: list[Hashable] = [_global_hooks(), id(policy.action_dist), policy.optimizer]
+    marks: list[object] = [_global_hooks(), id(policy.action_dist), policy.optimizer]
     marks += [len(group["params"]) for group in policy.optimizer.param_groups]
     for module in policy.modules():
         marks.append((module, type(module), len(vars(module)), _hooks(module)))
@@ -86,7 +84,7 @@ def fingerprint(policy: ActorCriticPolicy) -> list[Hashable]:
     return marks
 
 
-def _weight_marks(weight: th.Tensor) -> Hashable:
+def _weight_marks(weight: th.Tensor) -> object:
     return id(weight), weight.data_ptr(), weight.requires_grad, bool(weight._backward_hooks)
 
 

@@ -134,7 +134,7 @@ class BatchedVecEnv(VecEnv):
         self.batch.close()
 
     def get_images(self) -> list[np.ndarray | None]:
-        return list(self.batch.render() or ())
+        return [cast(np.ndarray, frame) for frame in self.batch.render() or ()]
 
     def has_attr(self, attr_name: str) -> bool:
         try:

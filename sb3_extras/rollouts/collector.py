@@ -90,7 +90,7 @@ class Collector:
             self._latest = Steps(observations, actions, masks)
             recorder.begin_step(envs, rows, observations, masks)
             clipped_actions = env_actions(model.policy, actions)
-            observations, rewards, dones, self._infos = env.step(clipped_actions)
+            observations, rewards, dones, self._infos = env.step(clipped_actions)  # type: ignore[assignment]
             model.num_timesteps += env.num_envs
             callback.update_locals(
                 {
@@ -106,7 +106,7 @@ class Collector:
             )
             going_on = callback.on_step()
             recorder.finish_step(actions[rows], rewards[rows], self._times[rows])  # as the callback left them
-            model._last_obs, model._last_episode_starts = observations, dones  # type: ignore[assignment]
+            model._last_obs, model._last_episode_starts = observations, dones
             self.discarded_steps += env.num_envs - len(envs)
             self._times += 1
             stepped, n_steps = envs, n_steps + 1
@@ -136,7 +136,7 @@ class Collector:
         if isinstance(callback.locals, LazyLocals):
             callback.locals.offer(
                 {
-                    "obs_tensor": lambda: obs_as_tensor(self._latest.observations, model.device),  # type: ignore[arg-type]
+                    "obs_tensor": lambda: obs_as_tensor(self._latest.observations, model.device),
                     "values": lambda: th.tensor(behaviour.values(self._latest.observations), device=model.device)[
                         :, None
                     ],
@@ -149,8 +149,8 @@ class Collector:
         offsets = dones[envs].nonzero()[0]
         ended = [self._infos[env] for env in envs[offsets].tolist()]
         for offset, info in zip(offsets.tolist(), ended, strict=True):
-            recorder.end_episode(offset, info.get("terminal_observation") if info.get("TimeLimit.truncated") else None)  # type: ignore[arg-type]
-        model._update_info_buffer(ended, np.ones(len(ended), bool))  # type: ignore[arg-type]
+            recorder.end_episode(offset, info.get("terminal_observation") if info.get("TimeLimit.truncated") else None)
+        model._update_info_buffer(ended, np.ones(len(ended), bool))
 
     def _cut_unfinished(self, recorder: Recorder, envs: np.ndarray, dones: np.ndarray, following: Observations) -> None:
         offsets = (~dones[envs]).nonzero()[0]

@@ -1,7 +1,7 @@
 """`model.rollout_buffer`: the rollout as SB3's own buffer, which is kept up only once someone has asked for it."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch as th
@@ -64,7 +64,7 @@ class BufferMirror:
             steps, rewards = recorder.stored.take(places), recorder.rewards[places]
             if cut := [env for env, place in enumerate(places.tolist()) if place in recorder.cut]:
                 following = stack(recorder.space, [recorder.cut[place] for place in places[cut]])
-                rewards[cut] += buffer.gamma * behaviour.values(following)
+                rewards[cut] += buffer.gamma * behaviour.bootstrap_values(following)
             self._add(
                 steps, rewards, recorder.times[places], behaviour.values(steps.observations), behaviour.log_probs(steps)
             )
@@ -130,5 +130,10 @@ class BufferMirror:
     ) -> None:
         assert self._buffer is not None
         self._buffer.add(
-            steps.observations, steps.actions, rewards, times == 0, th.tensor(values), th.tensor(log_probs)
-        )  # type: ignore[arg-type]
+            cast(np.ndarray, steps.observations),
+            steps.actions,
+            rewards,
+            times == 0,
+            th.tensor(values),
+            th.tensor(log_probs),
+        )

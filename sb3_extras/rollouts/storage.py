@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector.utils import create_empty_array
 
 from nightmare_base.masks import choice_counts
-from nightmare_base.observations import Observations, Rows, put, stack, take
+from nightmare_base.observations import Observations, Rows, blank, put, stack, take
 
 _CHUNK_BYTES = 2**21  # a pass over the batch stays in the cache, and within bounds on a GPU
 
@@ -98,7 +97,7 @@ class Recorder:
         self.space, self.capacity, self.steps_per_env, self.size = observation_space, capacity, steps_per_env, 0
         kind = np.int64 if isinstance(action_space, spaces.Discrete | spaces.MultiDiscrete) else np.float32
         self.stored = Steps(
-            create_empty_array(observation_space, capacity, np.empty),
+            blank(observation_space, capacity),
             np.empty((capacity, *(action_space.shape or ())), kind),
             np.empty((capacity, sum(choice_counts(action_space))), bool) if has_masks else None,
         )

@@ -3,6 +3,7 @@
 import tempfile
 import time
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +66,7 @@ def score(model: BaseAlgorithm, run: Run, episodes: int, seed: int) -> Evaluatio
 
 def video_of(model: BaseAlgorithm, run: Run, seconds: int = _VIDEO_SECONDS) -> bytes:
     seed = spread_seed(run.seed)[2]
-    with gym.make(run.env, render_mode="rgb_array", **run.env_options) as env, tempfile.TemporaryDirectory() as folder:
+    with closing(gym.make(run.env, render_mode="rgb_array", **run.env_options)) as env, tempfile.TemporaryDirectory() as folder:
         if (world := bare_world(env)) and world.videos_show_policy:
             table = None if world.has_masks else as_player(model, env, scored_greedily(env), seed).as_table()
             world.overlay(policy=model if table is None else table)
@@ -100,7 +101,7 @@ def train(
 
 def _particulars(model: BaseAlgorithm, run: Run, seed: int) -> dict[str, object]:
     """What only some worlds can say of a policy."""
-    with gym.make(run.env, **run.env_options) as env:
+    with closing(gym.make(run.env, **run.env_options)) as env:
         if (world := bare_world(env)) is None:
             return {}
         return world.measure(as_player(model, env, scored_greedily(env), seed), time_limit(env), seed)

@@ -1,6 +1,6 @@
 """The kernels that choose placements and play games. `LinearController.workbench` makes what they work on."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -9,16 +9,36 @@ from nightmare_envs.core.jit import kernel
 from nightmare_envs.tetris.kernels.lanes import LANES, equal_lanes, largest, load, maximum, spread, store, to_float
 from nightmare_envs.tetris.kernels.measuring import ERODED_CELLS, measure
 from nightmare_envs.tetris.kernels.rules import FITS, drop, settle, stack_height, width_of
-from nightmare_envs.tetris.pieces import COUNT
+from nightmare_envs.tetris.kernels.shapes import COUNT
 from nightmare_envs.tetris.state import OVER, PIECE
 
-_SHAPES, _OUTCOMES, _SCORES = 0, 5, 7
 _OVERFLOW_COST = 2.0**100  # so large that adding any weighted sum leaves it as it is
 _DEATH_COST = 1e6  # above any weighted sum, yet small enough to leave the sums of other pieces visible
 
 
+class Workbench(NamedTuple):
+    """A controller's tables, and scratch space for each placement's outcome, features and score."""
+
+    shapes: np.ndarray
+    height: int
+    rows: np.ndarray
+    groups: int
+    weights: np.ndarray
+    outcomes: np.ndarray
+    measured: np.ndarray
+    scores: np.ndarray
+
+
+class Search(NamedTuple):
+    """What looking ahead needs besides: how many placements to try, and room to try the next piece in."""
+
+    breadth: int
+    workbench: Workbench
+    imagined: np.ndarray
+
+
 @kernel
-def _choose(workbench: tuple[Any, ...], state: np.ndarray) -> int:
+def _choose(workbench: Workbench, state: np.ndarray) -> int:
     """The best action, or -1 if none fits. Leaves every action's outcome and score on the workbench."""
     shapes, height, rows, groups, weights, outcomes, measured, scores = workbench
     blocks = shapes[state[PIECE]]
@@ -43,12 +63,12 @@ def _choose(workbench: tuple[Any, ...], state: np.ndarray) -> int:
 
 
 @kernel
-def _score(workbench: tuple[Any, ...], action: int) -> float:
-    return np.float64(workbench[_SCORES][action // LANES, action % LANES])
+def _score(workbench: Workbench, action: int) -> float:
+    return np.float64(workbench.scores[action // LANES, action % LANES])
 
 
 @kernel
-def _move_score(workbench: tuple[Any, ...], piece: int, action: int) -> float:
+def _move_score(workbench: Workbench, piece: int, action: int) -> float:
     """The part of an action's score that is about the move, and not about the board that it leaves."""
     shapes, _, rows, _, weights, outcomes, measured, _ = workbench
     measure(shapes[piece, action // LANES], outcomes[action // LANES], 0, measured)
@@ -59,19 +79,19 @@ def _move_score(workbench: tuple[Any, ...], piece: int, action: int) -> float:
 
 
 @kernel
-def _look_ahead(workbench: tuple[Any, ...], search: tuple[Any, ...], piece: int) -> int:
+def _look_ahead(workbench: Workbench, search: Search, piece: int) -> int:
     """Of the best few placements on the workbench, the one that does best with the next piece, on average."""
     breadth, second_bench, imagined = search
-    pieces, chosen, best = len(workbench[_SHAPES]), 0, -np.inf
+    pieces, chosen, best = len(workbench.shapes), 0, -np.inf
     for _ in range(breadth):
         action, total = -1, -_OVERFLOW_COST
-        for other in range(workbench[_SHAPES][piece, 0, COUNT, 0]):
+        for other in range(workbench.shapes[piece, 0, COUNT, 0]):
             if _score(workbench, other) > total:
                 action, total = other, _score(workbench, other)
         if action < 0:
             break
-        workbench[_SCORES][action // LANES, action % LANES] = -_OVERFLOW_COST
-        settle(imagined, workbench[_OUTCOMES][action // LANES], action % LANES)
+        workbench.scores[action // LANES, action % LANES] = -_OVERFLOW_COST
+        settle(imagined, workbench.outcomes[action // LANES], action % LANES)
         total = _move_score(workbench, piece, action)
         for coming in range(pieces):
             imagined[PIECE] = coming
@@ -83,15 +103,15 @@ def _look_ahead(workbench: tuple[Any, ...], search: tuple[Any, ...], piece: int)
 
 
 @kernel
-def choose_all(workbench: tuple[Any, ...], states: np.ndarray, actions: np.ndarray) -> None:
+def choose_all(workbench: Workbench, states: np.ndarray, actions: np.ndarray) -> None:
     for i in range(len(states)):
         actions[i] = max(_choose(workbench, states[i]), 0)
 
 
 @kernel
 def play_on(
-    workbench: tuple[Any, ...],
-    search: tuple[Any, ...] | None,
+    workbench: Workbench,
+    search: Search | None,
     states: np.ndarray,
     lines: np.ndarray,
     pieces: np.ndarray,
@@ -102,7 +122,7 @@ def play_on(
 
     A game stops when it is over, at `stops[0]` pieces, or when its stack is no longer between the other two heights.
     """
-    outcomes, (max_pieces, low, high) = workbench[_OUTCOMES], stops
+    outcomes, (max_pieces, low, high) = workbench.outcomes, stops
     for i in range(len(states)):
         state, cleared, placed = states[i], lines[i], pieces[i]
         while not state[OVER] and budget and low < stack_height(state, width_of(outcomes)) < high:

@@ -6,37 +6,45 @@ across them. None of this can be called from Python.
 """
 
 import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 8
 Lanes = Any
 """How kernels annotate the type, which exists only in compiled code."""
+Values = Sequence[ir.Value]
+Instruction = Callable[[ir.IRBuilder, ir.Value, ir.Value], ir.Value]
+Intrinsic = tuple[Signature, Callable[..., ir.Value]]
 
 _INTS, _FLOATS = ir.VectorType(ir.IntType(32), LANES), ir.VectorType(ir.FloatType(), LANES)
 _BYTES = ir.VectorType(ir.IntType(8), 4 * LANES)
 
 
 class LanesType(types.Type):
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: types.Type) -> None:
         self.dtype = dtype
         super().__init__(name=f"Lanes({dtype})")
 
 
 @register_model(LanesType)
 class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes: LanesType) -> None:
+    def __init__(self, manager: object, lanes: LanesType) -> None:
         super().__init__(manager, lanes, _INTS if lanes.dtype == types.int32 else _FLOATS)
 
 
 _ints, _floats = LanesType(types.int32), LanesType(types.float32)
 
 
-def _spread(context: Any, builder: Any, value: Any, given: Any, wanted: LanesType) -> Any:
+def _spread(
+    context: BaseContext, builder: ir.IRBuilder, value: ir.Value, given: types.Type, wanted: LanesType
+) -> ir.Value:
     if isinstance(given, LanesType):
         return value
     empty = ir.Constant(context.get_value_type(wanted), None)
@@ -44,17 +52,17 @@ def _spread(context: Any, builder: Any, value: Any, given: Any, wanted: LanesTyp
     return builder.shuffle_vector(first, empty, _INTS(None))
 
 
-def _define(function: Any, on_ints: Any, on_floats: Any = None) -> None:
+def _define(function: object, on_ints: Instruction, on_floats: Instruction | None = None) -> None:
     """Give lanes a function of two arguments, from the instruction that it is for each element type."""
 
     @type_callable(function)
-    def infer(_: Any) -> Any:
+    def infer(_: object) -> Callable[[types.Type, types.Type], LanesType | None]:
         return lambda a, b: next((side for side in (a, b) if isinstance(side, LanesType)), None)
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def generate(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values) -> ir.Value:
         result = signature.return_type
         sides = (_spread(context, builder, *side, result) for side in zip(values, signature.args, strict=True))
-        return (on_ints if result == _ints else on_floats)(builder, *sides)
+        return (on_floats if on_floats and result == _floats else on_ints)(builder, *sides)
 
     for sides in ((LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType)):
         lower_builtin(function, *sides)(generate)
@@ -65,6 +73,7 @@ def maximum(a: Lanes, b: Lanes) -> Lanes:
 
 
 _B = ir.IRBuilder
+_instructions: list[Instruction]
 for _name, *_instructions in [
     ("add", _B.add, _B.fadd),
     ("sub", _B.sub, _B.fsub),
@@ -86,7 +95,9 @@ type_callable(operator.invert)(lambda _: lambda a: a if a == _ints else None)
 lower_builtin(operator.invert, LanesType)(lambda _, builder, __, values: builder.xor(values[0], _INTS(-1)))
 
 
-def _row(context: Any, builder: Any, array_type: Any, array: Any, row: Any) -> Any:
+def _row(
+    context: BaseContext, builder: ir.IRBuilder, array_type: types.Type, array: ir.Value, row: ir.Value
+) -> ir.Value:
     view = context.make_array(array_type)(context, builder, array)
     if context.enable_boundscheck:
         cgutils.do_boundscheck(context, builder, row, builder.extract_value(view.shape, 0))
@@ -95,52 +106,52 @@ def _row(context: Any, builder: Any, array_type: Any, array: Any, row: Any) -> A
 
 
 @intrinsic
-def load(_: Any, array: Any, row: Any) -> Any:
+def load(_: object, array: types.Type, row: types.Type) -> Intrinsic:
     """A row of a C-ordered int32 or float32 array of shape (rows, LANES)."""
 
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+    def generate(context: BaseContext, builder: ir.IRBuilder, _: object, values: Values) -> ir.Value:
         return builder.load(_row(context, builder, array, *values), align=4)
 
     return LanesType(array.dtype)(array, types.intp), generate
 
 
 @intrinsic
-def store(_: Any, array: Any, row: Any, lanes: Any) -> Any:
+def store(_: object, array: types.Type, row: types.Type, lanes: types.Type) -> Intrinsic:
     """Write a row of such an array."""
 
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+    def generate(context: BaseContext, builder: ir.IRBuilder, _: object, values: Values) -> None:
         builder.store(values[2], _row(context, builder, array, *values[:2]), align=4)
 
     return types.none(array, types.intp, LanesType(array.dtype)), generate
 
 
 @intrinsic
-def spread(_: Any, number: Any) -> Any:
+def spread(_: object, number: types.Type) -> Intrinsic:
     """The same integer in every lane."""
     return _ints(number), lambda context, builder, _, values: _spread(context, builder, values[0], number, _ints)
 
 
 @intrinsic
-def to_float(_: Any, lanes: Any) -> Any:
+def to_float(_: object, lanes: types.Type) -> Intrinsic:
     return _floats(_ints), lambda _, builder, __, values: builder.sitofp(values[0], _FLOATS)
 
 
 @intrinsic
-def any_set(_: Any, lanes: Any) -> Any:
+def any_set(_: object, lanes: types.Type) -> Intrinsic:
     """Whether any lane is not zero."""
     whole = ir.IntType(32 * LANES)
 
-    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+    def generate(_: object, builder: ir.IRBuilder, __: object, values: Values) -> ir.Value:
         return builder.icmp_unsigned("!=", builder.bitcast(values[0], whole), whole(0))
 
     return types.boolean(_ints), generate
 
 
 @intrinsic
-def equal_lanes(_: Any, lanes: Any, number: Any) -> Any:
+def equal_lanes(_: object, lanes: types.Type, number: types.Type) -> Intrinsic:
     """A bit for each float lane that equals the number."""
 
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+    def generate(context: BaseContext, builder: ir.IRBuilder, _: object, values: Values) -> ir.Value:
         equal = builder.fcmp_ordered("==", values[0], _spread(context, builder, values[1], number, _floats))
         return builder.zext(builder.bitcast(equal, ir.IntType(LANES)), ir.IntType(64))
 
@@ -148,10 +159,10 @@ def equal_lanes(_: Any, lanes: Any, number: Any) -> Any:
 
 
 @intrinsic
-def largest(_: Any, lanes: Any) -> Any:
+def largest(_: object, lanes: types.Type) -> Intrinsic:
     """The largest of float lanes, none of which is NaN."""
 
-    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+    def generate(_: object, builder: ir.IRBuilder, __: object, values: Values) -> ir.Value:
         kind = ir.FunctionType(ir.FloatType(), [_FLOATS])
         reduce = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fmax.v{LANES}f32")
         return builder.call(reduce, values, fastmath=("nnan",))
@@ -159,17 +170,17 @@ def largest(_: Any, lanes: Any) -> Any:
     return types.float32(_floats), generate
 
 
-def _on_bytes(builder: Any, name: str, *operands: Any) -> Any:
+def _on_bytes(builder: ir.IRBuilder, name: str, *operands: ir.Value) -> ir.Value:
     kind = ir.FunctionType(_BYTES, [_BYTES] * len(operands))
     function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{_BYTES.count}i8")
     return builder.bitcast(builder.call(function, [builder.bitcast(lanes, _BYTES) for lanes in operands]), _INTS)
 
 
 @intrinsic
-def bit_length(_: Any, lanes: Any) -> Any:
+def bit_length(_: object, lanes: types.Type) -> Intrinsic:
     """`int.bit_length` for numbers below 2**24, read from the exponent of their exact float32."""
 
-    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+    def generate(_: object, builder: ir.IRBuilder, __: object, values: Values) -> ir.Value:
         exponent = builder.lshr(builder.bitcast(builder.sitofp(values[0], _FLOATS), _INTS), _INTS(23))
         # Subtracting byte by byte stops at zero in one instruction, which takes care of the number 0.
         return _on_bytes(builder, "usub.sat", exponent, _INTS(126))
@@ -178,12 +189,12 @@ def bit_length(_: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def bits_by_byte(_: Any, lanes: Any) -> Any:
+def bits_by_byte(_: object, lanes: types.Type) -> Intrinsic:
     """Each byte replaced by its number of set bits. Up to 31 of these can be summed before a byte overflows."""
     return _ints(_ints), lambda _, builder, __, values: _on_bytes(builder, "ctpop", *values)
 
 
 @intrinsic
-def bit_count(_: Any, number: Any) -> Any:
+def bit_count(_: object, number: types.Type) -> Intrinsic:
     """`int.bit_count` for a plain number."""
     return number(number), lambda _, builder, __, values: builder.ctpop(values[0])

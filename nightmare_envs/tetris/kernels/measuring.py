@@ -15,8 +15,8 @@ from nightmare_envs.tetris.kernels.lanes import (
     to_float,
 )
 from nightmare_envs.tetris.kernels.rules import AFTER, FILLED, FULL, LANDING, LINES, bits_below, byte_total, width_of
+from nightmare_envs.tetris.kernels.shapes import CELLS, PER_COLUMN, TALL
 from nightmare_envs.tetris.kernels.terrain import measure_terrain
-from nightmare_envs.tetris.pieces import CELLS, PER_COLUMN, TALL
 
 # Rows of the measurements, in the order of `features.upper_bounds`. From HEIGHTS on come the heights, then their
 # differences, then the terrain.

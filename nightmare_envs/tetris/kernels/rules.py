@@ -6,7 +6,8 @@ from numba.cpython.unsafe.numbers import leading_zeros
 from nightmare_envs.core.jit import kernel
 from nightmare_envs.core.rng import next_uniform
 from nightmare_envs.tetris.kernels.lanes import LANES, Lanes, any_set, bit_count, load, maximum, spread, store
-from nightmare_envs.tetris.pieces import CELLS, HEADROOM, LOWEST, MAX_HEADROOM, PER_COLUMN, PIECES, TALL
+from nightmare_envs.tetris.kernels.shapes import CELLS, HEADROOM, LOWEST, MAX_HEADROOM, PER_COLUMN, TALL
+from nightmare_envs.tetris.pieces import PIECES
 from nightmare_envs.tetris.state import COLUMNS, KEY, PAINT_PLANES, PIECE, UNDEALT
 
 # Rows of the outcome of a drop. FITS is all ones or zero; FULL has a bit for each row that cleared;

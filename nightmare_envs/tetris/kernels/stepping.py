@@ -6,7 +6,7 @@ from nightmare_envs.core.jit import kernel
 from nightmare_envs.tetris.kernels.lanes import LANES, any_set, load
 from nightmare_envs.tetris.kernels.measuring import measure
 from nightmare_envs.tetris.kernels.rules import FITS, drop, paint, settle, stack_height, width_of
-from nightmare_envs.tetris.pieces import COUNT
+from nightmare_envs.tetris.kernels.shapes import COUNT
 from nightmare_envs.tetris.state import COLUMNS, OVER, PIECE
 
 _TALLEST_PIECE = 4

@@ -5,7 +5,7 @@ import numpy as np
 from nightmare_envs.core.jit import kernel
 from nightmare_envs.tetris.kernels.lanes import Lanes, bit_length, bits_by_byte, load, maximum, spread, store, to_float
 from nightmare_envs.tetris.kernels.rules import AFTER, LANDING, bits_below, byte_total, width_of
-from nightmare_envs.tetris.pieces import TALL
+from nightmare_envs.tetris.kernels.shapes import TALL
 
 
 def terrain_bounds(width: int, height: int) -> dict[str, float]:

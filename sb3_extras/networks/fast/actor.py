@@ -69,7 +69,8 @@ class FastActor(Actor):
         return th.from_numpy(np.concatenate([gradients[weight].ravel() for weight in self.parameters]))
 
     def by_weight(self, vector: th.Tensor) -> ByWeight:
-        flat, parts, start = vector.numpy(), {}, 0
+        parts: dict[th.Tensor, np.ndarray] = {}
+        flat, start = vector.numpy(), 0
         for weight in self.parameters:
             parts[weight] = flat[start : (start := start + weight.numel())].reshape(weight.shape)
         return parts

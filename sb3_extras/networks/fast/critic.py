@@ -30,6 +30,10 @@ class FastCritic(Critic[np.ndarray]):
     def predict(self, observations: Observations) -> np.ndarray:
         return self._network.forward(self._features(observations))[0][:, 0]
 
+    def _baselines(self, batch: Batch) -> np.ndarray:
+        inputs = self._inputs(batch)
+        return np.concatenate([self._network.forward(inputs(rows))[0][:, 0] for rows in batch.chunks()])
+
     def _inputs(self, batch: Batch) -> Callable[[Rows], np.ndarray]:
         def compute(rows: Rows) -> np.ndarray:
             return self._features(batch.observations(rows))

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+import torch as th
 from torch import nn
 
 from sb3_extras.networks.fast import kernels
@@ -11,7 +12,7 @@ from sb3_extras.policies.action_feature import RESCALED_FLAGS
 
 Trace = list[np.ndarray]
 """What a forward pass keeps for the other two."""
-ByWeight = Mapping[nn.Parameter, np.ndarray]
+ByWeight = Mapping[th.Tensor, np.ndarray]
 """An array of each weight's shape."""
 
 

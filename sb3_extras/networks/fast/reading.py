@@ -27,6 +27,7 @@ def read_actor(policy: ActorCriticPolicy, trainable: Collection[nn.Parameter]) -
     head = _HEADS.get(type(policy.action_dist))
     if head is None or has_own_methods(policy.action_dist):
         raise Unsupported(f"the policy has a {type(policy.action_dist).__name__}")
+    inputs: Features
     network: Network
     if isinstance(policy, TabularPolicy):
         inputs, network = features.state_numbers, Table(policy.table)
@@ -55,9 +56,9 @@ def read_critic(
     _check_policy(policy)
     if isinstance(policy, TabularPolicy):
         _check(change_in(policy.critic_body, (nn.Identity,)) or change_in(policy.value_net, (nn.Embedding,)))
-        return features.state_numbers, _trained(Table(policy.value_net.weight), own), False
+        return features.state_numbers, _trained(Table(_only([*policy.value_net.parameters()])), own), False
     if isinstance(policy, ActionFeaturePolicy):
-        network = _mlp(policy.critic_body, policy.value_net)
+        network: Network = _mlp(policy.critic_body, policy.value_net)
         return partial(features.pooled_rows, int(policy.action_space.n)), _trained(network, own), False
     extractor = policy.vf_features_extractor
     if not set(own).isdisjoint(extractor.parameters()):

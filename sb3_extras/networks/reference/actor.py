@@ -5,10 +5,9 @@ from typing import Self
 import numpy as np
 import torch as th
 from gymnasium import spaces
-from gymnasium.vector.utils import create_empty_array
 from stable_baselines3.common.policies import ActorCriticPolicy
 
-from nightmare_base.observations import Observations
+from nightmare_base.observations import Observations, blank
 from sb3_extras.networks.actor import Actor, Curvature, Distribution
 from sb3_extras.networks.inspection import change_in_policy
 from sb3_extras.networks.noise import seeded_torch
@@ -43,11 +42,13 @@ class TorchActor(Actor):
     def evaluate(self, steps: Steps) -> Evaluation:
         return evaluate(self.policy, steps, self._is_stock)
 
-    def gradient(self, scalar: th.Tensor, **options: bool) -> th.Tensor:
+    def gradient(self, scalar: th.Tensor, retain_graph: bool | None = None, create_graph: bool = False) -> th.Tensor:
         """The gradient with respect to `parameters`, flat."""
         if not self.parameters or not scalar.requires_grad:
             return th.zeros(self.size, device=self.device)
-        return self.flatten(th.autograd.grad(scalar, self.parameters, materialize_grads=True, **options))  # type: ignore[arg-type]
+        return self.flatten(
+            th.autograd.grad(scalar, self.parameters, None, retain_graph, create_graph, materialize_grads=True)
+        )
 
 
 class _TorchDistribution(Distribution):
@@ -99,4 +100,4 @@ def _blank_steps(policy: ActorCriticPolicy) -> Steps:
     """Two steps of zeros, which show what depends on which weights."""
     space = policy.action_space
     actions = np.zeros((2, *(space.shape or ())), np.int64 if isinstance(space, spaces.Discrete) else np.float32)
-    return Steps(create_empty_array(policy.observation_space, 2), actions)
+    return Steps(blank(policy.observation_space, 2), actions)

@@ -15,7 +15,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.type_aliases import PyTorchObs
 
 from nightmare_base.observations import Observations
-from sb3_extras.networks.reference.distributions import Categoricals, Parametric
+from sb3_extras.networks.reference.distributions import Categoricals, Parametric, parametric_form
 from sb3_extras.rollouts.storage import Steps
 
 
@@ -47,7 +47,7 @@ def evaluate(policy: ActorCriticPolicy, steps: Steps, is_stock: bool) -> Evaluat
     if is_stock:  # `evaluate_actions` would give the same, and run the critic besides
         distribution = policy.get_distribution(observations)
         log_prob, entropy = distribution.log_prob(actions), distribution.entropy()
-        parametric: Parametric | None = Categoricals.of(distribution) or distribution.distribution
+        parametric = parametric_form(distribution)
     else:
         forget_distribution(policy)
         _, log_prob, entropy = policy.evaluate_actions(observations, actions)
@@ -99,11 +99,15 @@ def _distribution_behind(
     policy: ActorCriticPolicy, observations: PyTorchObs, actions: th.Tensor, log_prob: th.Tensor
 ) -> Parametric | None:
     for candidate in _candidates(policy, observations):
-        categoricals = Categoricals.of(candidate)
+        form = parametric_form(candidate)
         with th.no_grad():
-            own = (categoricals or candidate).log_prob(actions if categoricals else actions.flatten(1))
+            own = (
+                form.log_prob(actions)
+                if isinstance(form, Categoricals)
+                else candidate.log_prob(actions.reshape(len(actions), -1))
+            )
         if own.shape == log_prob.shape and th.allclose(own, log_prob, rtol=1e-4, atol=1e-5):
-            return categoricals or candidate.distribution
+            return form
     return None
 
 

@@ -9,12 +9,14 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from nightmare_base.observations import Observations, Rows
 from sb3_extras.networks.critic import Critic
 from sb3_extras.networks.inspection import change_in_policy
+from sb3_extras.networks.noise import seeded_torch
 from sb3_extras.networks.reference.calls import forget_distribution, observation_tensor, step_tensors
 from sb3_extras.rollouts.storage import Batch, Steps
 
 
 class TorchCritic(Critic[Steps]):
-    """As in PPO, it learns through `evaluate_actions` and bootstraps through `predict_values`."""
+    """As in PPO, it takes baselines from `forward`, learns through `evaluate_actions` and
+    bootstraps through `predict_values`."""
 
     def __init__(self, policy: ActorCriticPolicy, parameters: list[th.nn.Parameter]) -> None:
         super().__init__(policy, parameters)
@@ -23,6 +25,13 @@ class TorchCritic(Critic[Steps]):
     @th.no_grad()
     def predict(self, observations: Observations) -> np.ndarray:
         return self.policy.predict_values(observation_tensor(observations, self.policy.device)).flatten().cpu().numpy()
+
+    @th.no_grad()
+    def baseline(self, observations: Observations) -> np.ndarray:
+        if self._is_stock:
+            return self.predict(observations)
+        with seeded_torch(np.random.default_rng(0), self.policy.device):  # it also samples actions, which go unused
+            return self.policy(observation_tensor(observations, self.policy.device))[1].flatten().cpu().numpy()
 
     def _inputs(self, batch: Batch) -> Callable[[Rows], Steps]:
         return batch.steps

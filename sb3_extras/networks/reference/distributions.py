@@ -30,11 +30,12 @@ class Categoricals:
         if isinstance(inner, distributions.Bernoulli):
             log_p = th.nn.functional.logsigmoid(th.stack([-inner.logits, inner.logits], dim=2))
             return cls(log_p, th.ones_like(log_p[0], dtype=th.bool))
-        parts = inner if isinstance(inner, list) else [inner]
-        if not all(isinstance(part, distributions.Categorical) for part in parts):
+        given = inner if isinstance(inner, list) else [inner]
+        parts = [part for part in given if isinstance(part, distributions.Categorical)]
+        if len(parts) < len(given):
             return None
         # A logit of -inf, with which users bar an action, would make 0 log 0 a NaN.
-        logits = [part.logits.clamp(min=MASKED).T for part in parts]  # type: ignore[union-attr]
+        logits = [part.logits.clamp(min=MASKED).T for part in parts]
         padded = th.nn.utils.rnn.pad_sequence(logits, batch_first=True, padding_value=ILLEGAL).permute(2, 0, 1)
         counts = th.tensor([len(part) for part in logits], device=padded.device)
         return cls(padded.log_softmax(dim=2), th.arange(padded.shape[2], device=padded.device) < counts[:, None])
@@ -66,6 +67,11 @@ class Categoricals:
 
 
 Parametric = Categoricals | distributions.Distribution
+
+
+def parametric_form(distribution: Distribution) -> Parametric | None:
+    inner = distribution.distribution
+    return Categoricals.of(distribution) or (inner if isinstance(inner, distributions.Distribution) else None)
 
 
 def kl_divergence(old: Parametric | None, new: Parametric | None) -> th.Tensor | None:
