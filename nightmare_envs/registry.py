@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import cast
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvCreator
 
 from nightmare_base.arguments import whole_number
 
@@ -47,7 +49,11 @@ def register_world(
     limit = None if max_episode_steps is None else whole_number("max_episode_steps", max_episode_steps, 1)
     entry = Entry(id, world, summary, limit, greedy, dict(kwargs or {}))
     gym.register(
-        id, world, vector_entry_point=f"nightmare_envs.batch:{id}", max_episode_steps=limit, kwargs=entry.kwargs
+        id,
+        cast(EnvCreator, world),
+        vector_entry_point=f"nightmare_envs.batch:{id}",
+        max_episode_steps=limit,
+        kwargs=entry.kwargs,
     )
     WORLDS[id] = entry
 

@@ -35,7 +35,8 @@ def outer_actions(env: gym.Env) -> Callable[[np.ndarray], np.ndarray]:
     inverses = []
     for wrapper in _wrappers(env):
         if type(wrapper) is RescaleAction:
-            inverses.append(partial(_rescaled, *(cast(spaces.Box, one.action_space) for one in (wrapper.env, wrapper))))
+            inner, outer = (cast(spaces.Box, one.action_space) for one in (wrapper.env, wrapper))
+            inverses.append(partial(_rescaled, inner, outer))
         elif type(wrapper) is not ClipAction and _renames_actions(wrapper):
             raise ValueError(
                 f"A controller gives the world's own actions, and {type(wrapper).__name__} changes what they mean. "

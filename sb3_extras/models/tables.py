@@ -8,6 +8,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import ActorCriticPolicy
+from torch.distributions import Categorical
 
 from nightmare_base.masks import checked_masks
 from nightmare_base.observations import Observations
@@ -46,7 +47,11 @@ def action_probabilities(
         return (1 - epsilon) * _one_hot(np.concatenate(actions) - _start(model), int(played.n)) + epsilon / played.n
     policy.set_training_mode(False)
     tensors = (policy.obs_to_tensor(part)[0] for part in parts)
-    logits = th.cat([policy.get_distribution(part).distribution.logits for part in tensors]).double().cpu()
+    logits = (
+        th.cat([cast(Categorical, policy.get_distribution(part).distribution).logits for part in tensors])
+        .double()
+        .cpu()
+    )
     return (logits if masks is None else logits.masked_fill(th.tensor(~masks), ILLEGAL)).softmax(dim=1).numpy()
 
 

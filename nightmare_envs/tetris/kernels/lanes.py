@@ -73,8 +73,7 @@ def maximum(a: Lanes, b: Lanes) -> Lanes:
 
 
 _B = ir.IRBuilder
-_instructions: list[Instruction]
-for _name, *_instructions in [
+_OPERATORS: list[tuple[str, *tuple[Instruction, ...]]] = [
     ("add", _B.add, _B.fadd),
     ("sub", _B.sub, _B.fsub),
     ("mul", _B.mul, _B.fmul),
@@ -83,7 +82,8 @@ for _name, *_instructions in [
     ("xor", _B.xor),
     ("lshift", _B.shl),
     ("rshift", _B.ashr),
-]:
+]
+for _name, *_instructions in _OPERATORS:
     _define(getattr(operator, f"__{_name}__"), *_instructions)
     _define(getattr(operator, f"__i{_name}__"), *_instructions)
 _define(
