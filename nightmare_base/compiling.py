@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import cache
 from typing import TypeVar
 
 import numba
@@ -39,6 +40,7 @@ class _Cache(FunctionCache):
             _warn_of_no_cache()
 
 
+@cache
 def _warn_of_no_cache() -> None:
     warnings.warn(
         "Numba's cache cannot be written, so each process compiles again. Set NUMBA_CACHE_DIR to a writable folder.",

@@ -29,11 +29,11 @@ def blank(space: spaces.Space, count: int) -> Observations:
 
 
 def take(observations: Observations, rows: Rows | int) -> Observations:
+    if isinstance(observations, np.ndarray):
+        return observations[rows]
     if isinstance(observations, dict):
         return {key: cast(np.ndarray, take(part, rows)) for key, part in observations.items()}
-    if isinstance(observations, tuple):
-        return tuple(take(part, rows) for part in observations)
-    return observations[rows]
+    return tuple(take(part, rows) for part in observations)
 
 
 def put(observations: Observations, rows: Rows, values: Observations) -> None:

@@ -165,9 +165,9 @@ class NativeBatch(VectorEnv):
         if not self.world.has_masks:
             return {}
         if rows is None:
-            masks = self.world.masks_with(self.states, observations).view(np.int8)
+            masks = self.world.info_masks(self.states, observations)
             return {INFO_KEY: masks, f"_{INFO_KEY}": np.ones(self.num_envs, bool)}
-        some = self.world.masks_with(self.states[rows], observations[rows])
+        some = self.world.info_masks(self.states[rows], observations[rows])
         masks, given = np.zeros((self.num_envs, some.shape[1]), np.int8), np.zeros(self.num_envs, bool)
         masks[rows], given[rows] = some, True
         return {INFO_KEY: masks, f"_{INFO_KEY}": given}

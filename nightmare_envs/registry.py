@@ -87,3 +87,5 @@ def register_ours() -> None:
         register_world(
             id, f"nightmare_envs.{world}", summary=summary, max_episode_steps=limit, greedy=greedy, kwargs=kwargs
         )
+        # Each of Gymnasium's two wrappers slows every step. The tests run its checker, and a World enforces the order.
+        gym.spec(id).disable_env_checker, gym.spec(id).order_enforce = True, False

@@ -28,7 +28,7 @@ def test_snippets_run(page):
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda script: script.name)
 def test_examples_run(script, capsys):
-    runpy.run_path(str(script))
+    runpy.run_path(str(script), run_name="__main__")
     assert capsys.readouterr().out or list(Path().glob("videos/*.mp4"))
 
 

@@ -113,9 +113,9 @@ class Dynamics(ABC):
         self.deal(states, keys)
         return states
 
-    def masks_with(self, states: np.ndarray, observations: np.ndarray) -> np.ndarray:
-        """`masks`, for a caller that has the observations, from which a world may read them more quickly."""
-        return self.masks(states)
+    def info_masks(self, states: np.ndarray, observations: np.ndarray) -> np.ndarray:
+        """`masks` as the int8 that infos have. A world may read them more quickly from these observations."""
+        return self.masks(states).astype(np.int8)
 
     def _state_box(self) -> "Bounds | None":
         """The bounds of the state, if it is the observation."""

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from nightmare_base.arguments import one_of
 from nightmare_base.masks import INFO_KEY
 from nightmare_base.overrides import overridden
-from nightmare_envs.core import actions as gate
+from nightmare_envs.core.actions import Discrete, checked_index, checked_vector
 from nightmare_envs.core.contract import check_dynamics, check_spaces
 from nightmare_envs.core.dynamics import Dynamics, Sampler
 from nightmare_envs.core.reporting import Episodes, PolicyForms, ReportFacts
@@ -85,6 +85,7 @@ class World(Dynamics, gym.Env):
         self.overlays = Overlay()
         self.restarts = Restarts(self, restart, nominal_share)
         self._running = self._checked = False
+        self._own_action_masks = bool(overridden(self, World, ["action_masks"]))
         self._history = History(1, self.trail)
         self._action_count = int(action_space.n) if isinstance(action_space, spaces.Discrete) else 0
         self._action = np.zeros(1, np.int64)
@@ -107,9 +108,9 @@ class World(Dynamics, gym.Env):
             raise gym.error.ResetNeeded("No episode is running: call reset() first, and again after each one ends.")
         if self._action_count:
             actions = self._action
-            actions[0] = gate.checked_index(action, self._action_count)
+            actions[0] = checked_index(action, self._action_count)
         else:
-            actions = gate.checked_vector(action, self.action_space)
+            actions = checked_vector(action, self.action_space)
         observations, rewards, terminations = self.advance(self.states, actions)
         terminated = terminations.item()
         self._running = not terminated
@@ -153,6 +154,8 @@ class World(Dynamics, gym.Env):
         if not self._checked and self.is_batchable:
             check_dynamics(self.twin())
             self._checked = True
+            # CPython reads attributes more slowly once `vars` has been called, until the object gets a plain dict.
+            self.__dict__ = {**dict(vars(self).items()), "has_masks": self.has_masks, "nominal_only": self.nominal_only}
         return self.restarts.choose(options or ({"restart": "nominal"} if self.nominal_only else None))
 
     def twin(self, seed: int = 0) -> Self:
@@ -224,9 +227,9 @@ class World(Dynamics, gym.Env):
         return self.masks(self.states)[0]
 
     def _mask_info(self, observations: np.ndarray) -> Info:
-        if type(self).action_masks is not World.action_masks:
+        if self._own_action_masks:
             return {INFO_KEY: np.array(self.action_masks(), np.int8)}
-        return {INFO_KEY: self.masks_with(self.states, observations)[0].astype(np.int8)}
+        return {INFO_KEY: self.info_masks(self.states, observations)[0]}
 
     def _show_if_human(self) -> None:
         if self.render_mode == "human":
@@ -246,7 +249,7 @@ class World(Dynamics, gym.Env):
 
 
 def _taking_bool_masks(space: spaces.Space) -> spaces.Space:
-    return gate.Discrete.like(space) if type(space) is spaces.Discrete else space
+    return Discrete.like(space) if type(space) is spaces.Discrete else space
 
 
 def _option_names(kind: type) -> list[str]:

@@ -47,7 +47,7 @@ class WorldSlots:
 
     def turn(self, slots: np.ndarray, starts: np.ndarray) -> Turn:
         states, observations = self._states[slots], self._observations[slots]
-        masks = self.world.masks_with(states, observations) if self._is_masked else None
+        masks = self.world.info_masks(states, observations).view(bool) if self._is_masked else None
         return Turn(observations, slots, starts, masks, states)
 
     def step(self, slots: np.ndarray, actions: np.ndarray) -> Outcome:

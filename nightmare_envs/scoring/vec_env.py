@@ -51,7 +51,7 @@ def play_round(env: VecEnv, player: Player, seeds: Sequence[int], limit: int) ->
 
 def _reset(env: VecEnv, seeds: Sequence[int]) -> np.ndarray:
     env.seed(seeds[0])
-    env.unwrapped._seeds = [*seeds, *[seeds[0]] * (env.num_envs - len(seeds))]  # `seed` can only count up from one
+    env.unwrapped._seeds[: len(seeds)] = seeds  # `seed` can only count up from one
     if not has_worlds(env):
         return env.reset()  # type: ignore[return-value]
     env.env_method("set_wrapper_attr", "nominal_only", True)

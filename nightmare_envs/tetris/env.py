@@ -8,13 +8,14 @@ import numpy as np
 from gymnasium import spaces
 
 from nightmare_base.arguments import one_of
+from nightmare_base.masks import INFO_KEY
 from nightmare_base.observations import with_options
 from nightmare_base.overrides import overridden
 from nightmare_envs.core.dynamics import Transition, from_pool
 from nightmare_envs.core.reporting import Episodes, Level, PolicyForms, ReportFacts
 from nightmare_envs.core.rng import RandomStreams, draw_keys
 from nightmare_envs.core.scenes import Scene
-from nightmare_envs.core.world import World, WorldOptions
+from nightmare_envs.core.world import Info, World, WorldOptions
 from nightmare_envs.tetris import features as named
 from nightmare_envs.tetris.controllers import CONTROLLERS, LinearController
 from nightmare_envs.tetris.games import play, play_keys
@@ -112,8 +113,13 @@ class TetrisEnv(World):
         stepping.mark_fitting(*self._rules, states, masks)
         return masks
 
-    def masks_with(self, states: np.ndarray, observations: np.ndarray) -> np.ndarray:
-        return observations[:, self._flags].astype(bool) if self._flags else self.masks(states)
+    def info_masks(self, states: np.ndarray, observations: np.ndarray) -> np.ndarray:
+        return (observations[:, self._flags] if self._flags else self.masks(states)).astype(np.int8)
+
+    def _mask_info(self, observations: np.ndarray) -> Info:
+        if self._flags and not self._own_action_masks:
+            return {INFO_KEY: observations[0, self._flags].astype(np.int8)}
+        return super()._mask_info(observations)
 
     def advance(self, states: np.ndarray, actions: np.ndarray) -> Transition:
         count = len(states)

@@ -63,6 +63,10 @@ class ActionFeaturePolicy(SoftmaxPolicy):
             raise ValueError("An actor with hidden layers has no weight per feature.")
         return self.action_net.weight.detach().cpu().numpy()[0].copy()
 
+    def __dir__(self) -> list[str]:
+        """Tracing reads every attribute that is listed."""
+        return [name for name in super().__dir__() if name != "weights" or self.is_linear]
+
     def _build_networks(self) -> None:
         row, rest = divmod(self.features_dim, int(self.action_space.n))
         if (

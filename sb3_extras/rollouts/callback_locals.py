@@ -1,6 +1,6 @@
 """A callback's `locals`, with the entries that are costly worked out only if someone reads them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, ItemsView, Iterator, KeysView, Mapping
 
 
 class LazyLocals(dict[str, object]):
@@ -21,5 +21,14 @@ class LazyLocals(dict[str, object]):
     def get(self, name: str, default: object = None) -> object:
         return self[name] if name in self else default  # noqa: SIM401
 
+    def __iter__(self) -> Iterator[str]:
+        return iter({**dict.fromkeys(super().keys()), **self._makers})
+
+    def keys(self) -> KeysView[str]:  # type: ignore[override]
+        return KeysView(self)
+
+    def items(self) -> ItemsView[str, object]:  # type: ignore[override]
+        return ItemsView(self)
+
     def __reduce__(self) -> tuple[type, tuple[dict[str, object]]]:
-        return LazyLocals, (dict(self),)
+        return LazyLocals, (dict(super().items()),)

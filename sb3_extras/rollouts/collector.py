@@ -1,7 +1,7 @@
 """The one rollout loop."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +13,12 @@ from stable_baselines3.common.utils import obs_as_tensor
 from stable_baselines3.common.vec_env import VecEnv
 
 from nightmare_base.observations import Observations, Rows, take
+from sb3_extras.rollouts.batched_env import LazyInfos, stepper
 from sb3_extras.rollouts.behaviour import Behaviour, env_actions
 from sb3_extras.rollouts.callback_locals import LazyLocals
 from sb3_extras.rollouts.masks import MaskReader
 from sb3_extras.rollouts.sb3_buffer import BufferMirror
-from sb3_extras.rollouts.storage import Batch, Recorder, Steps, observation_bytes
+from sb3_extras.rollouts.storage import Arena, Batch, Recorder, Steps, observation_bytes
 
 _MEMORY_CAP = 2**29
 _STEPS_PER_ENV_CAP, _STEPS_CAP = 100_000, 2**22
@@ -55,12 +56,15 @@ class Collector:
 
     def __init__(self) -> None:
         self.discarded_steps = self.cut_episodes = 0
-        self.mirror = BufferMirror()
+        self.mirror, self._arena = BufferMirror(), Arena()
         self._times = np.zeros(0, np.int32)
         self._infos: Sequence[Mapping[str, object]] = ()
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"mirror": BufferMirror()}
+        return vars(self) | {"mirror": BufferMirror(), "_arena": None, "_infos": list(self._infos)}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, _arena=Arena())
 
     def collect(
         self,
@@ -77,11 +81,15 @@ class Collector:
             model, env, must_reset=bool(size.n_episodes) or (reader.reads_infos and not self._infos)
         )
         capacity, quotas = size.capacity(model.observation_space, env.num_envs), size.quotas(env.num_envs)
-        recorder = Recorder(model.observation_space, model.action_space, capacity, size.n_steps, reader.is_active)
+        self.mirror.forget()
+        recorder = Recorder(
+            model.observation_space, model.action_space, capacity, size.n_steps, reader.is_active, self._arena
+        )
         self.mirror.begin(recorder, behaviour)
         envs, n_steps = quotas.nonzero()[0], 0
         rows: Rows = slice(None) if len(envs) == env.num_envs else envs
-        self._offer_estimates(model, behaviour, callback)
+        step = stepper(env)
+        costly = self._costly_locals(model, behaviour)
         while len(envs) and recorder.size + len(envs) <= capacity:
             if model.use_sde and (noisy := _needing_noise(model, size, n_steps, dones)).any():
                 behaviour.resample_noise(noisy, generator)
@@ -90,7 +98,7 @@ class Collector:
             self._latest = Steps(observations, actions, masks)
             recorder.begin_step(envs, rows, observations, masks)
             clipped_actions = env_actions(model.policy, actions)
-            observations, rewards, dones, self._infos = env.step(clipped_actions)  # type: ignore[assignment]
+            observations, rewards, dones, self._infos = step(clipped_actions)  # type: ignore[assignment]
             model.num_timesteps += env.num_envs
             callback.update_locals(
                 {
@@ -101,9 +109,12 @@ class Collector:
                     "new_obs": observations,
                     "rewards": rewards,
                     "dones": dones,
-                    "infos": self._infos,
                 }
             )
+            if isinstance(callback.locals, LazyLocals):
+                callback.locals.offer(costly)
+            else:
+                callback.update_locals({"infos": costly["infos"]()})
             going_on = callback.on_step()
             recorder.finish_step(actions[rows], rewards[rows], self._times[rows])  # as the callback left them
             model._last_obs, model._last_episode_starts = observations, dones
@@ -131,19 +142,15 @@ class Collector:
         self._times = np.where(starts, 0, self._times if len(self._times) == len(starts) else 1).astype(np.int32)
         return observations, starts  # type: ignore[return-value]
 
-    def _offer_estimates(self, model: OnPolicyAlgorithm, behaviour: Behaviour, callback: BaseCallback) -> None:
-        """PPO has these at every step. Here the critic runs once over the finished batch, unless a callback asks."""
-        if isinstance(callback.locals, LazyLocals):
-            callback.locals.offer(
-                {
-                    "obs_tensor": lambda: obs_as_tensor(self._latest.observations, model.device),
-                    "values": lambda: th.tensor(behaviour.values(self._latest.observations), device=model.device)[
-                        :, None
-                    ],
-                    "log_probs": lambda: th.tensor(behaviour.log_probs(self._latest), device=model.device),
-                    "rollout_buffer": lambda: model.rollout_buffer,
-                }
-            )
+    def _costly_locals(self, model: OnPolicyAlgorithm, behaviour: Behaviour) -> Mapping[str, Callable[[], object]]:
+        """PPO has these at every step. Here they are worked out only for a callback that reads them."""
+        return {
+            "infos": lambda: self._infos.as_list() if isinstance(self._infos, LazyInfos) else self._infos,
+            "obs_tensor": lambda: obs_as_tensor(self._latest.observations, model.device),
+            "values": lambda: th.tensor(behaviour.values(self._latest.observations), device=model.device)[:, None],
+            "log_probs": lambda: th.tensor(behaviour.log_probs(self._latest), device=model.device),
+            "rollout_buffer": lambda: model.rollout_buffer,
+        }
 
     def _end_episodes(self, model: OnPolicyAlgorithm, recorder: Recorder, envs: np.ndarray, dones: np.ndarray) -> None:
         offsets = dones[envs].nonzero()[0]

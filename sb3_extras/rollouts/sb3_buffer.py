@@ -48,6 +48,10 @@ class BufferMirror:
         self.follow()
         self._complete()
 
+    def forget(self) -> None:
+        """Let go of the last rollout."""
+        self._live = self._finished = None
+
     def begin(self, recorder: Recorder, behaviour: Behaviour) -> None:
         self._live, self._finished = (recorder, behaviour), None
         self._begin_buffer()

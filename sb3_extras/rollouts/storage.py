@@ -1,6 +1,7 @@
 """Recording steps as they happen, and the batch of them that one update learns from."""
 
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -80,6 +81,24 @@ class Batch:
         return rows if self.places is None else self.places[rows]
 
 
+class Arena:
+    """Memory for observations, which is used again once nothing refers to it, since fresh pages are slow to touch."""
+
+    def __init__(self) -> None:
+        self._memory = np.empty(0, np.uint8)
+        self._lent: Callable[[], np.ndarray | None] = lambda: None
+
+    def room_for(self, space: spaces.Space, count: int) -> Observations:
+        if space.shape is None:
+            return blank(space, count)
+        size = count * observation_bytes(space)
+        if self._lent() is not None or len(self._memory) != size:
+            self._memory = np.empty(size, np.uint8)
+        lent = np.frombuffer(self._memory.data, space.dtype)  # every view of it keeps this one alive
+        self._lent = weakref.ref(lent)
+        return lent.reshape(count, *space.shape)
+
+
 class Recorder:
     """Records one rollout.
 
@@ -93,11 +112,12 @@ class Recorder:
         capacity: int,
         steps_per_env: int | None,
         has_masks: bool,
+        arena: Arena,
     ) -> None:
         self.space, self.capacity, self.steps_per_env, self.size = observation_space, capacity, steps_per_env, 0
         kind = np.int64 if isinstance(action_space, spaces.Discrete | spaces.MultiDiscrete) else np.float32
         self.stored = Steps(
-            blank(observation_space, capacity),
+            arena.room_for(observation_space, capacity),
             np.empty((capacity, *(action_space.shape or ())), kind),
             np.empty((capacity, sum(choice_counts(action_space))), bool) if has_masks else None,
         )

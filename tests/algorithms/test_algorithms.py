@@ -22,6 +22,8 @@ from nightmare_envs import evaluate
 from sb3_extras import NPG, REINFORCE, TRPO, ActionFeaturePolicy, EpisodicNAC, demonstrate, imitate, make_batched_env
 from sb3_extras.rollouts.collector import BatchSize
 
+STORED = Path(__file__).parents[1] / "stored"
+STORED_MODELS = sorted([*STORED.glob("*.zip"), *STORED.glob("format-2/*.zip")])
 ALGORITHMS = [REINFORCE, NPG, TRPO, EpisodicNAC]
 every_algorithm = pytest.mark.parametrize("algorithm", ALGORITHMS)
 BOX, IMAGE, TWO = spaces.Box(-1, 1, (2,)), spaces.Box(0, 255, (36, 36, 1), np.uint8), spaces.Discrete(2)
@@ -340,7 +342,7 @@ def test_any_model_becomes_a_table():
         np.testing.assert_allclose(sb3_extras.action_probabilities(model)[3], np.bincount(drawn) / 1500, atol=0.05)
 
 
-@pytest.mark.parametrize("path", sorted(Path(__file__).parents[1].glob("stored/*.zip")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", STORED_MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_models_stored_by_earlier_releases_open_and_learn_on(path):
     algorithm, env_id = path.stem.split("_")
     stored = np.load(path.with_suffix(".npz"))

@@ -1,6 +1,5 @@
 import json
 import re
-import sys
 from dataclasses import asdict
 from pathlib import Path
 
@@ -9,7 +8,6 @@ import pytest
 
 import sb3_extras
 from nightmare_envs import WORLDS
-from nightmare_envs.lab import cli
 from nightmare_envs.lab.diagnosis import diagnose
 from nightmare_envs.lab.experiments import NAMES
 from nightmare_envs.lab.reports.intervals import bootstrap
@@ -19,16 +17,6 @@ from nightmare_envs.lab.runs.presets import ALGORITHMS, preset_run
 from nightmare_envs.lab.runs.store import Record
 
 STORED = Path(__file__).parents[1] / "stored"
-
-
-@pytest.fixture
-def nightmare(monkeypatch, capsys):
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["nightmare", *line.split()])
-        cli.main()
-        return capsys.readouterr().out
-
-    return run
 
 
 @pytest.mark.parametrize("env_id", WORLDS)

@@ -4,6 +4,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from nightmare_base.masks import choice_counts
+
 
 class Scripted(gym.Env):
     """Pays `rewards` in turn, whatever is done, and then raises the `flags`."""
@@ -71,3 +73,33 @@ class WithFeatures(gym.ObservationWrapper):
 
     def observation(self, state):
         return self.rows[state].ravel()
+
+
+class RandomMasks(gym.Wrapper):
+    """Allows a random half of the actions, drawn anew at each step or fixed for each observation. Others raise."""
+
+    def __init__(self, env, by_observation=False, in_info=False):
+        super().__init__(env)
+        self.by_observation, self.generator = by_observation, np.random.default_rng(0)
+        self.counts = choice_counts(env.action_space)
+        if not in_info:
+            self.action_masks = lambda: self.mask
+
+    def reset(self, **options):
+        observation, info = self.env.reset(**options)
+        return observation, self._with_mask(observation, info)
+
+    def step(self, action):
+        chosen = (
+            np.cumsum([0, *self.counts[:-1]]) + np.ravel(action).astype(int) - getattr(self.action_space, "start", 0)
+        )
+        assert self.mask[chosen].all(), "an illegal action"
+        *results, info = self.env.step(action)
+        return *results, self._with_mask(results[0], info)
+
+    def _with_mask(self, observation, info):
+        generator = np.random.default_rng(observation) if self.by_observation else self.generator
+        self.mask = np.concatenate([generator.permutation(count) < max(count // 2, 1) for count in self.counts])
+        if (own := info.get("action_mask")) is not None:  # keep one action that the env itself allows
+            self.mask[own.argmax()] = True
+        return {**info, "action_mask": self.mask.astype(np.int8)}

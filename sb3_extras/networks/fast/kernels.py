@@ -15,6 +15,20 @@ _kernel = partial(compile_cached, fastmath={"reassoc", "contract", "nsz"})
 
 
 @_kernel
+def row_scores(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """rows[:, :-1] @ weights, with no copy of the rows. Unsigned indices spare Numba's check for negative ones."""
+    flat, size, scores = rows.reshape(-1), rows.shape[1], np.empty(len(rows), np.float32)
+    padded = np.zeros(size, np.float32)
+    padded[:-1] = weights
+    for row in range(len(scores)):
+        total = np.float32(0)
+        for k in range(size):
+            total += flat[np.uint64(row * size + k)] * padded[k]
+        scores[row] = total
+    return scores
+
+
+@_kernel
 def mask_unflagged(rows: np.ndarray, scores: np.ndarray) -> bool:
     """Rule out each action whose row ends in 0. Returns whether every flag is 0 or 1."""
     last, flags_are_sound = np.uint64(rows.shape[1] - 1), True

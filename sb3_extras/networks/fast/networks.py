@@ -121,8 +121,7 @@ class LinearRows(Network):
 
     @staticmethod
     def _scores(rows: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        """A zero weight on the flag lets the rows be used where they lie, with no copy."""
-        return (rows.reshape(-1, rows.shape[2]) @ np.append(weight, np.float32(0))).reshape(len(rows), -1)
+        return kernels.row_scores(rows.reshape(-1, rows.shape[2]), weight[0]).reshape(len(rows), -1)
 
 
 class MlpRows(Network):
