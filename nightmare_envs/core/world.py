@@ -35,6 +35,17 @@ class WorldOptions(TypedDict, total=False):
     render_mode: str | None
 
 
+class _OnlyWithMasks:
+    """A method that only a world with masks has, since algorithms look for it by name."""
+
+    def __get__(self, world: "World | None", kind: type) -> Callable[[], np.ndarray]:
+        if world is None:
+            return self  # type: ignore[return-value]
+        if not world.has_masks:
+            raise AttributeError(f"{kind.__name__} has no action masks.")
+        return world._action_masks
+
+
 class World(Dynamics, gym.Env):
     """An env that is written on arrays of states, and so gets a native batch, restarts and quick scores.
 
@@ -125,12 +136,8 @@ class World(Dynamics, gym.Env):
             self._mask_info(observations) if self.has_masks else {},
         )
 
-    @property
-    def action_masks(self) -> Callable[[], np.ndarray]:
-        """`action_masks()` says which actions are legal now. Only a world with masks has it."""
-        if not self.has_masks:
-            raise AttributeError(f"{type(self).__name__} has no action masks.")
-        return self._action_masks
+    action_masks = _OnlyWithMasks()
+    """`action_masks()` says which actions are legal now."""
 
     def render(self) -> np.ndarray | str | None:
         if self.render_mode is None:

@@ -28,13 +28,21 @@ def is_model_file(policy: object) -> bool:
     return policy.lower().endswith(".zip") or Path(policy, "model.zip").expanduser().exists()
 
 
-def opened(policy: object, vecnormalize: Statistics = None) -> object:
-    """The model in a file. Any other policy is returned as it is."""
-    if not is_model_file(policy):
+def opened(policy: object, vecnormalize: Statistics = None, env: "str | AnyEnv | None" = None) -> object:
+    """The model in a file. Any other policy is returned as it is, and so is a name that `env` knows."""
+    if not is_model_file(policy) or (env is not None and _is_named_by(env, policy)):
         return policy
     from nightmare_envs.scoring.models import load_model
 
     return load_model(policy, vecnormalize)  # type: ignore[arg-type]
+
+
+def _is_named_by(env: "str | AnyEnv", policy: object) -> bool:
+    """So that a folder which happens to be called `expert` does not stand in for the controller."""
+    if not isinstance(policy, str) or not policy.isidentifier():
+        return False
+    world = (gym.make(env) if isinstance(env, str) else env).unwrapped
+    return policy == "random" or (isinstance(world, World) and policy in world.controller_names)
 
 
 def env_maker(env_id: str, policy: object, options: Mapping[str, Any]) -> Callable[[], gym.Env]:
@@ -69,7 +77,7 @@ def as_player(
 ) -> Player:
     """`policy` is anything that `evaluate` takes."""
     one_of("use_masks", use_masks, (None, True, False))
-    policy = opened(policy, vecnormalize)
+    policy = opened(policy, vecnormalize, env)
     if hasattr(policy, "predict"):
         from nightmare_envs.scoring.models import model_player
 

@@ -78,7 +78,7 @@ def evaluate(
     whole_number("max_steps", max_steps, 1, 2**62)
     whole_number("episodes", episodes, 1, MAX_EPISODES)
     whole_number("seed", seed, 0)
-    policy = opened(policy, vecnormalize)
+    policy = opened(policy, vecnormalize, env)
     with ExitStack() as cleanup:
         make = env_maker(env, policy, env_kwargs) if isinstance(env, str) else None
         first = cleanup.enter_context(make()) if make else env

@@ -39,7 +39,7 @@ def record_video(
     :param max_steps: Where the video of an episode stops.
     """
     whole_number("max_steps", max_steps, 1)
-    policy, numbers = opened(policy, vecnormalize), range(whole_number("episodes", episodes, 1))
+    policy, numbers = opened(policy, vecnormalize, env), range(whole_number("episodes", episodes, 1))
     with ExitStack() as cleanup:
         if isinstance(env, str):
             env = cleanup.enter_context(env_maker(env, policy, {"render_mode": "rgb_array"})())

@@ -100,3 +100,9 @@ def test_the_users_env_is_left_as_it_was_and_ours_are_closed():
 def test_a_video_path_may_have_a_colon():
     assert record_video("NightmareChainMDP-v0", "expert", "lr:0.1/run:2.mp4", max_steps=2) == Path("lr:0.1/run:2.mp4")
     assert Path("lr:0.1/run:2.mp4").stat().st_size > 1000
+
+
+def test_a_folder_does_not_hide_the_controller_of_its_name():
+    NPG("LinearPolicy", "NightmareLQR-v0").save("expert/model")
+    by_name, by_path = (evaluate("NightmareLQR-v0", policy, 20).mean for policy in ("expert", "./expert"))
+    assert by_path < -3 < -1 < by_name
