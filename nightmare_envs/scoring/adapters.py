@@ -61,7 +61,12 @@ def check_env(env: object) -> None:
 
 def scored_greedily(env: AnyEnv) -> bool:
     """The registry's word; for other envs, sampling on Discrete observations and greedy play elsewhere."""
-    spec = env.spec if isinstance(env, gym.Env) else env.get_attr("spec", [0])[0]
+    if isinstance(env, gym.Env):
+        spec = env.spec
+    else:
+        from nightmare_envs.scoring.vec_env import spec_of
+
+        spec = spec_of(env)
     if spec and spec.id in WORLDS:
         return WORLDS[spec.id].greedy
     return not isinstance(env.observation_space, gym.spaces.Discrete)

@@ -4,16 +4,23 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv, VecMonitor, is_vecenv_wrapped
 
 from nightmare_envs.core.reporting import Episodes
 from nightmare_envs.scoring.players import Player, Turn
 from sb3_extras.rollouts.masks import MaskReader
+from sb3_extras.rollouts.vec_envs import envs_are_wrapped, envs_have
 
 
 def has_worlds(env: VecEnv) -> bool:
-    return env.has_attr("nominal_only")
+    return envs_have(env, "nominal_only")
+
+
+def spec_of(env: VecEnv) -> EnvSpec | None:
+    """Of a world."""
+    return env.get_attr("spec", [0])[0] if has_worlds(env) else None
 
 
 def play_rounds(env: VecEnv, player: Player, seeds: Sequence[int], limit: int) -> Episodes:
@@ -29,7 +36,7 @@ def play_round(env: VecEnv, player: Player, seeds: Sequence[int], limit: int) ->
     As in SB3's `evaluate_policy`, a `Monitor` has the last word on when an episode ends and what it earned.
     """
     count, reader = len(seeds), MaskReader(env, player.use_masks)
-    is_monitored = is_vecenv_wrapped(env, VecMonitor) or env.env_is_wrapped(Monitor)[0]
+    is_monitored = is_vecenv_wrapped(env, VecMonitor) or envs_are_wrapped(env, Monitor)
     played, playing = Episodes(np.zeros(count), np.zeros(count, np.int64), np.ones(count, bool)), np.ones(count, bool)
     observations, starts, slots = _reset(env, seeds), np.ones(env.num_envs, bool), np.arange(env.num_envs)
     infos: list[dict] = []
@@ -51,7 +58,7 @@ def play_round(env: VecEnv, player: Player, seeds: Sequence[int], limit: int) ->
 
 def _reset(env: VecEnv, seeds: Sequence[int]) -> np.ndarray:
     env.seed(seeds[0])
-    env.unwrapped._seeds[: len(seeds)] = seeds  # `seed` can only count up from one
+    getattr(env.unwrapped, "_seeds", [])[: len(seeds)] = seeds  # `seed` can only count up from one
     if not has_worlds(env):
         return env.reset()  # type: ignore[return-value]
     env.env_method("set_wrapper_attr", "nominal_only", True)

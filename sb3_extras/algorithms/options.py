@@ -12,6 +12,7 @@ from nightmare_base.arguments import real_number, suggestion
 from sb3_extras.policies.action_feature import STACKED_FRAMES, ActionFeaturePolicy
 from sb3_extras.policies.softmax import SoftmaxPolicy
 from sb3_extras.rollouts.behaviour import check_observations_count_from_zero
+from sb3_extras.rollouts.vec_envs import envs_are_wrapped
 
 
 def refuse_unknown(kind: type, names: Iterable[str]) -> None:
@@ -45,4 +46,4 @@ def check_trainable(policy: ActorCriticPolicy, env: VecEnv | None) -> None:
 
 
 def _stacks_frames(env: VecEnv) -> bool:
-    return is_vecenv_wrapped(env, VecFrameStack) or any(env.env_is_wrapped(FrameStackObservation, 0))
+    return is_vecenv_wrapped(env, VecFrameStack) or envs_are_wrapped(env, FrameStackObservation)

@@ -19,6 +19,7 @@ from sb3_extras.models.compatibility import check_fits
 from sb3_extras.models.normalization import check_statistics_fit, chosen_normalizer, normalizer_of
 from sb3_extras.networks.noise import resample_noise, state_dependent_noise
 from sb3_extras.rollouts.behaviour import first_value
+from sb3_extras.rollouts.vec_envs import envs_have
 
 
 class Model(Protocol):
@@ -153,7 +154,7 @@ class ModelPlayer:
 
 
 def has_normalize_wrapper(env: gym.Env | VecEnv) -> bool:
-    return env.has_attr("obs_rms") if isinstance(env, VecEnv) else env.has_wrapper_attr("obs_rms")
+    return envs_have(env, "obs_rms") if isinstance(env, VecEnv) else env.has_wrapper_attr("obs_rms")
 
 
 def _options_of_predict(model: Model | BaseAlgorithm | BasePolicy) -> set[str]:

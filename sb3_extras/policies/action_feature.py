@@ -10,7 +10,7 @@ from stable_baselines3.common.torch_layers import MlpExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import nn
 
-from sb3_extras.policies.softmax import MASKED, SoftmaxPolicy
+from sb3_extras.policies.softmax import MASKED, SoftmaxPolicy, is_exporting
 
 RESCALED_FLAGS = (
     "The last column of each action's row must be a flag of 0 or 1. Something has rescaled it: "
@@ -100,8 +100,7 @@ class ActionFeaturePolicy(SoftmaxPolicy):
     def logits(self, obs: PyTorchObs) -> th.Tensor:
         rows = self._rows(obs)
         unflagged = 1 - rows[:, :, -1]
-        is_exporting = th.jit.is_tracing() or th.compiler.is_compiling()
-        if not is_exporting and th.addcmul(unflagged, unflagged, unflagged, value=-1).abs_().sum():
+        if not is_exporting() and th.addcmul(unflagged, unflagged, unflagged, value=-1).abs_().sum():
             raise ValueError(RESCALED_FLAGS)  # x - x^2 is 0 only at 0 and 1
         features = rows[:, :, :-1]
         latent = self.mlp_extractor.forward_actor(features if self.is_linear else _compress(features))

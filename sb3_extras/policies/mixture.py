@@ -12,6 +12,7 @@ from torch import nn
 from torch.distributions import Categorical, Independent, MixtureSameFamily, Normal
 
 from nightmare_base.arguments import whole_number
+from sb3_extras.policies.softmax import is_exporting
 
 
 class MixtureDistribution(DiagGaussianDistribution):
@@ -29,8 +30,9 @@ class MixtureDistribution(DiagGaussianDistribution):
 
     def proba_distribution(self, mean_actions: th.Tensor, log_std: th.Tensor) -> Self:
         outputs = mean_actions.reshape(-1, self.n_components, 1 + self.action_dim)
-        components = Independent(Normal(outputs[:, :, 1:], log_std.exp()), 1)
-        self.distribution = MixtureSameFamily(Categorical(logits=outputs[:, :, 0]), components)
+        validate = not is_exporting()
+        components = Independent(Normal(outputs[:, :, 1:], log_std.exp(), validate), 1, validate)
+        self.distribution = MixtureSameFamily(Categorical(None, outputs[:, :, 0], validate), components, validate)
         return self
 
     def log_prob(self, actions: th.Tensor) -> th.Tensor:

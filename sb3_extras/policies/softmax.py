@@ -9,6 +9,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import nn
+from torch.distributions import Categorical
 
 MASKED = -1e30
 """The logit of an action that is ruled out. It is finite, so that a row with no action gives no NaN."""
@@ -54,7 +55,8 @@ class SoftmaxPolicy(ActorCriticPolicy):
         self.optimizer = self.optimizer_class(self.parameters(), **{"lr": lr_schedule(1), **self.optimizer_kwargs})
 
     def get_distribution(self, obs: PyTorchObs) -> CategoricalDistribution:
-        return self.action_dist.proba_distribution(self.logits(obs))
+        self.action_dist.distribution = Categorical(logits=self.logits(obs), validate_args=not is_exporting())
+        return self.action_dist
 
     def predict_values(self, obs: PyTorchObs) -> th.Tensor:
         return self.value_net(self.critic_body(self.critic_inputs(obs)))
@@ -71,3 +73,8 @@ class SoftmaxPolicy(ActorCriticPolicy):
 
     def _predict(self, observation: PyTorchObs, deterministic: bool = False) -> th.Tensor:
         return self.logits(observation).argmax(dim=1) if deterministic else super()._predict(observation)
+
+
+def is_exporting() -> bool:
+    """Whether torch is recording a graph, which can hold no check that depends on the data."""
+    return th.jit.is_tracing() or th.compiler.is_compiling()

@@ -6,6 +6,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from nightmare_base.masks import METHOD, checked_masks, mask_in, reads_method
+from sb3_extras.rollouts.vec_envs import envs_have
 
 
 class MaskReader:
@@ -13,7 +14,7 @@ class MaskReader:
 
     def __init__(self, env: VecEnv, use_masks: bool | None) -> None:
         self.env = env
-        self._from_method = use_masks is not False and reads_method(env.has_attr(METHOD), env.action_space, use_masks)
+        self._from_method = use_masks is not False and reads_method(envs_have(env, METHOD), env.action_space, use_masks)
         self.reads_infos = bool(use_masks) and not self._from_method
         self.is_active = self._from_method or self.reads_infos
 

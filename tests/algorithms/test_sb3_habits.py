@@ -16,7 +16,7 @@ from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 from stable_baselines3 import PPO
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack
 from tiny_envs import PreferHigh, Scripted
 
 import sb3_extras
@@ -196,6 +196,9 @@ def test_a_traced_policy_serves_other_observations_and_batch_sizes(policy, env, 
     observations = torch.tensor(envs.reset())
     traced = torch.jit.trace(Greedy(), observations[:1])
     torch.testing.assert_close(traced(observations[1:]), Greedy()(observations[1:]))
+    if policy != "LinearPolicy":  # whose distribution is SB3's. This is what the export to ONNX begins with.
+        exported = torch.export.export(Greedy(), (observations[:2],), dynamic_shapes=[{0: torch.export.Dim.AUTO}])
+        torch.testing.assert_close(exported.module()(observations[1:]), Greedy()(observations[1:]))
 
 
 def test_actions_that_do_not_count_from_zero():
@@ -276,3 +279,27 @@ print(next(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in l
     setup = f"import sys; sys.path[:] = {sys.path!r}"
     ours, ppo = (int(subprocess.check_output([sys.executable, "-c", setup + code, name])) for name in ("NPG", "PPO"))
     assert ours < 1.5 * ppo
+
+
+@pytest.mark.parametrize("stub", [None, [None], NotImplementedError, AttributeError])
+def test_a_hand_written_vec_env_with_stubs(stub):
+    def answer(self, name, *args, **options):
+        if name != "render_mode" and isinstance(stub, type):
+            raise stub
+        return [None] if name == "render_mode" else stub
+
+    class Bare(VecEnv):
+        get_attr = set_attr = env_method = env_is_wrapped = close = answer
+
+        def reset(self):
+            return np.ones((1, 4), np.float32)
+
+        def step_async(self, actions):
+            self.rewards = actions.astype(np.float32)
+
+        def step_wait(self):
+            return self.reset(), self.rewards, np.ones(1, bool), [{}]
+
+    env = Bare(1, spaces.Box(0, 1, (4,)), spaces.Discrete(2))
+    assert NPG(ActionFeaturePolicy, env, n_steps=4).learn(1).num_timesteps == 4
+    assert evaluate(env, NPG("MlpPolicy", env, n_steps=50, seed=0).learn(100), 3).mean == 1
