@@ -25,7 +25,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 import sb3_extras
 from nightmare_envs import evaluate
-from nightmare_envs.lab.reports.intervals import bootstrap
+from nightmare_envs.lab.reports.intervals import interval
 
 THRESHOLDS = {"CartPole-v1": 475, "Acrobot-v1": -100, "MountainCar-v0": -110, "Pendulum-v1": -200}
 PEERS = {"trpo": sb3_contrib.TRPO, "ppo": stable_baselines3.PPO, "a2c": stable_baselines3.A2C}
@@ -96,7 +96,7 @@ def final(env_id: str) -> None:
     for algorithm in (sb3_extras.TRPO, sb3_contrib.TRPO):
         built = (build(algorithm, ZOO, "trpo", env_id, seed) for seed in SEEDS[:3])
         scores = [evaluate(env_id, model.learn(steps), 100, seed=2028).mean for model, steps in built]
-        print(f"{env_id} {algorithm.__module__}: {bootstrap(scores)} of {np.round(scores, 1)}", flush=True)
+        print(f"{env_id} {algorithm.__module__}: {interval(scores)} of {np.round(scores, 1)}", flush=True)
 
 
 def untuned(env_id: str) -> None:

@@ -14,7 +14,7 @@ from sb3_contrib import MaskablePPO
 from sb3_contrib.common.wrappers import ActionMasker
 
 from nightmare_envs import evaluate
-from nightmare_envs.lab.reports.intervals import bootstrap
+from nightmare_envs.lab.reports.intervals import interval
 from sb3_extras import TRPO, make_batched_env
 
 STEPS, SEEDS, TUNING_SEEDS = 300_000, range(5), (100, 101)
@@ -41,7 +41,7 @@ def run(algorithm, seed: int, **options) -> tuple[float, float]:
 def report(algorithm, seeds, **options) -> None:
     scores, seconds = np.transpose([run(algorithm, seed, **options) for seed in seeds])
     print(
-        f"{algorithm.__name__} {options}: {bootstrap(scores)} of {scores.round(1)}, {seconds.mean():.0f} s", flush=True
+        f"{algorithm.__name__} {options}: {interval(scores)} of {scores.round(1)}, {seconds.mean():.0f} s", flush=True
     )
 
 

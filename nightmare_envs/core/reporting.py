@@ -43,6 +43,8 @@ class Level(NamedTuple):
 class ReportFacts:
     """What a world adds to a report.
 
+    :param score_name: Of the headline score, which is played under `World.headline_options`.
+    :param log_scale: Whether scores span powers of ten. They are then drawn on a log scale, with geometric means.
     :param reference: By default a report shows the score of the controller `"expert"`, if there is one.
     :param columns: A heading for each result of `World.measure` that belongs in the table of scores.
     :param note: Text for under that table.
@@ -54,3 +56,4 @@ class ReportFacts:
     columns: Mapping[str, str] = field(default_factory=dict)
     note: str = ""
     known_weights: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    log_scale: bool = False

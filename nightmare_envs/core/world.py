@@ -182,6 +182,10 @@ class World(Dynamics, gym.Env):
         """What a report should show, under this time limit."""
         return ReportFacts()
 
+    def headline_options(self, limit: int | None) -> dict[str, object]:
+        """Options of `gym.make` under which a report scores policies, if good ones would all tie under these."""
+        return {}
+
     def describe_restarts(self) -> str:
         """A sentence on how good this world's restart distribution is."""
         return ""

@@ -1,1 +1,20 @@
-"""The top floor: command line, presets, runs, experiments and reports. It alone imports both packages."""
+"""Training, comparing and reporting: the commands, as functions. The lab alone imports both packages."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from nightmare_envs.lab.comparison import compare
+    from nightmare_envs.lab.reproduction import reproduce
+    from nightmare_envs.lab.single_run import train
+
+__all__ = ["compare", "reproduce", "train"]
+
+_HOMES = {"compare": "comparison", "reproduce": "reproduction", "train": "single_run"}
+
+
+def __getattr__(name: str) -> object:
+    """Each loads on first use, so that `nightmare --help` needs no torch."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,69 +1,112 @@
 """The main job: several learners, several seeds, one report."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Unpack
 
-import gymnasium as gym
+from nightmare_base.arguments import whole_number
+from nightmare_envs.lab.reports.facts import facts_of, method
+from nightmare_envs.lab.reports.leaders import finding
+from nightmare_envs.lab.reports.learners import score_table, sections_of
+from nightmare_envs.lab.reports.page import Page, Table, failure_sections, missing_videos
+from nightmare_envs.lab.reports.results import Group, Results, curve_rows, run_rows, write_numbers
+from nightmare_envs.lab.runs.folders import Out, claimed, file_name, folder_for
+from nightmare_envs.lab.runs.notices import if_slow
+from nightmare_envs.lab.runs.planning import plan
+from nightmare_envs.lab.runs.runner import MOST_SEEDS, Runner, failures, raise_failures
+from nightmare_envs.lab.runs.scores import Scorer
+from nightmare_envs.lab.runs.store import Data, Record
+from nightmare_envs.lab.runs.tasks import Outcome, Task
+from nightmare_envs.lab.runs.training import log_curve
+from nightmare_envs.lab.settings.learners import Algorithms, Learner, Settings, Sweep
+from nightmare_envs.lab.settings.names import GivenEnv, env_name
 
-from nightmare_envs.core.reporting import Level, ReportFacts
-from nightmare_envs.core.world import World
-from nightmare_envs.lab.reports.learners import Learners, score_table, sections_of, write_numbers
-from nightmare_envs.lab.reports.page import Table, failure_sections, write_page
-from nightmare_envs.lab.runs.presets import Run, algorithm_name
-from nightmare_envs.lab.runs.runner import Runner, failures, raise_failures
-from nightmare_envs.lab.runs.store import Record, output_folder
-from nightmare_envs.lab.runs.tasks import training_task
-from nightmare_envs.scoring.evaluation import evaluate
-from nightmare_envs.scoring.wrappers import bare_world, time_limit
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """What `compare` found. A notebook shows it as the report."""
+
+    page: Path
+    table: Table
+    rows: list[Data]
+    """One for each run, as `pandas.DataFrame` takes them."""
+    curves: list[Data]
+    """One for each point of each run's curve."""
+    models: dict[tuple[str, int], Path]
+    """The model file of each learner and seed."""
+    report: Page
+
+    @property
+    def finding(self) -> str:
+        """Which learner leads."""
+        return self.report.finding
+
+    def __repr__(self) -> str:
+        return f"{self.finding} Report: {self.page}"
+
+    def _repr_html_(self) -> str:
+        return self.report.html(inline=True)
 
 
 def compare(
-    runs: Sequence[Run], seeds: int, runner: Runner, out: Path | None = None, overwrite: bool = False
-) -> tuple[Path, Table]:
-    """Train each run on `seeds` seeds, counting from its own. Returns the report and its table of scores."""
-    env = gym.make(runs[0].env, **runs[0].env_options)
-    gym.make(runs[0].env, **runs[0].env_options | runs[0].training_options).reset()  # refuse bad options now
-    has_pictures = "rgb_array" in env.metadata.get("render_modes", ())
-    tasks = [
-        training_task(replace(run, seed=run.seed + offset), video=has_pictures and offset == 0)
-        for offset in range(seeds)
-        for run in runs
-    ]
-    job = {"command": "compare", "runs": [asdict(run) for run in runs], "seeds": seeds}
-    with output_folder(out, f"compare-{runs[0].env}", job, overwrite) as folder:
-        facts = _facts(env)
-        outcomes = runner.run(tasks, folder)
-        learners: Learners = defaultdict(list)
-        for record in (outcome for outcome in outcomes if isinstance(outcome, Record)):
-            learners[algorithm_name(record.settings["algo"])].append(record)
-        write_numbers(folder, learners)
-        failed, table = failures(tasks, outcomes), score_table(learners, facts)
-        sections = sections_of(learners, table, facts) if learners else []
-        page = write_page(folder, runs[0].env, _lead(runs[0], seeds), sections + failure_sections(failed))
+    env: GivenEnv,
+    algos: Algorithms = "reinforce,npg,ppo",
+    *,
+    seeds: int = 5,
+    sweep: Sweep | None = None,
+    tensorboard: bool = False,
+    out: Out = None,
+    overwrite: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    **settings: Unpack[Settings],
+) -> Comparison:
+    """Train each learner on `seeds` seeds, and write a report. The arguments are those of `nightmare compare`.
+
+    :param env: An id, `"module:Id"`, or an env's class or function.
+    :param algos: Names, `"module:Class"`, classes, or pairs of one of those and its options. A dict gives the labels.
+    :param sweep: The values to try for each option, such as `{"target_kl": [0.003, 0.03]}`.
+    :param settings: See `Settings`.
+    """
+    whole_number("seeds", seeds, 1, MOST_SEEDS)
+    runner = Runner(jobs, scheduler, redo=overwrite)
+    env_id, asked, learners = plan(env, algos, sweep or {}, settings)
+    runs, job = [one.run for one in learners], {"command": "compare", "runs": [x.settings for x in asked], "seeds": seeds}
+    with Task.training("", runs[0]).prepared(), closing(Scorer(runs[0])) as scorer:
+        facts, lead, warning = facts_of(runs), method(runs, seeds), scorer.warning
+        has_pictures = "rgb_array" in scorer.env.metadata.get("render_modes", ())
+    with claimed(folder_for(out, f"compare-{env_name(env_id)}", job), job, overwrite) as folder, runner:
+        logs = folder / "tensorboard" if tensorboard else None
+        tasks = [_task(learner, offset, has_pictures, logs) for offset in range(seeds) for learner in learners]
+        with if_slow(warning):
+            outcomes = runner.run(tasks, folder)
+        results, failed = _by_learner(learners, outcomes), failures(tasks, outcomes)
+        write_numbers(folder, results)
+        done = [(task, one) for task, one in zip(tasks, outcomes, strict=True) if isinstance(one, Record)]
+        for task, record in done if logs else ():
+            log_curve(record, task.extras["log_folder"])
+        absent = missing_videos(runner.add_videos(tasks, outcomes, folder))
+        sections = sections_of(results, facts, absent) if results else []
+        opening = finding({one.label: group for one, group in results}, facts.log_scale) if results else ""
+        opening += f" This leaves out the runs that failed: {len(failed)} of {len(tasks)}." * bool(failed)
+        report = Page(env_name(env_id), lead, sections + failure_sections(failed), opening.strip())
+        page = report.write(folder)
     raise_failures(failed, page)
-    return page, table
+    labelled = zip(learners * seeds, tasks, strict=True)
+    models = {(one.label, x.arguments["seed"]): folder / "runs" / x.folder_name / "model.zip" for one, x in labelled}
+    return Comparison(page, score_table(results, facts), run_rows(results), curve_rows(results), models, report)
 
 
-def _lead(run: Run, seeds: int) -> str:
-    options = run.env_options | run.training_options
-    lead = f"Each learner is trained on {seeds} seeds, for {run.steps:,} samples each."
-    if options:
-        lead += f" Training uses {', '.join(f'{name}={value!r:.60}' for name, value in options.items())}."
-    with gym.make(run.env, **options) as env:
-        if (world := bare_world(env)) and (restarts := world.describe_restarts()):
-            lead += f" {restarts}"
-    return f"{lead} Every score is from the nominal start. Intervals are 95%, bootstrapped over seeds."
+def _task(learner: Learner, offset: int, has_pictures: bool, logs: Path | None) -> Task:
+    run = replace(learner.run, seed=learner.run.seed + offset)
+    task = Task.training(learner.label, run, video=has_pictures and offset == 0)
+    return replace(task, extras={"log_folder": logs.absolute() / file_name(task.label)}) if logs else task
 
 
-def _facts(env: gym.Env) -> ReportFacts:
-    """What the world says of itself. If it names no line to draw the curves against, that is its expert's score."""
-    world = bare_world(env)
-    facts = world.report_facts(time_limit(env)) if world else ReportFacts()
-    if not isinstance(env.unwrapped, World) or "expert" not in env.unwrapped.controller_names:
-        return facts
-    if facts.reference:
-        evaluate(env, "expert", 1, max_steps=1)  # compile once here, not once in each worker
-        return facts
-    return replace(facts, reference=Level(evaluate(env, "expert", 200).mean, "expert"))
+def _by_learner(learners: Sequence[Learner], outcomes: Sequence[Outcome]) -> Results:
+    """The outcomes come seed by seed, each with every learner."""
+    count = len(learners)
+    groups = [Group(one for one in outcomes[place::count] if isinstance(one, Record)) for place in range(count)]
+    return [(learner, group) for learner, group in zip(learners, groups, strict=True) if group]

@@ -1,76 +1,115 @@
 """The experiments, as one illustrated report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
-from nightmare_base.arguments import one_of
+from nightmare_base.arguments import one_of, whole_number
 from nightmare_envs.lab.experiments import NAMES
-from nightmare_envs.lab.experiments.experiment import Experiment, Group, Scale
-from nightmare_envs.lab.reports.page import Section, Table, failure_sections, write_page
-from nightmare_envs.lab.runs.runner import Runner, raise_failures
-from nightmare_envs.lab.runs.store import Record, output_folder, to_json, write_file
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale
+from nightmare_envs.lab.reports.page import Page, Section, Table, failure_sections, missing_videos
+from nightmare_envs.lab.reports.results import Group
+from nightmare_envs.lab.runs.folders import Out, claimed, folder_for
+from nightmare_envs.lab.runs.runner import MOST_SEEDS, Runner, raise_failures
+from nightmare_envs.lab.runs.store import Data, Record, to_json, write_file
+from nightmare_envs.lab.runs.tasks import Failure
 
 _LEAD = (
     "Each section makes one claim about how policy optimisation fails or is cured, and tests it. Verdicts are "
-    "computed from the data. Intervals are 95%, bootstrapped over seeds, and scores are from the nominal start."
+    "computed from the data. Intervals are 95%, over seeds, and scores are from the nominal start."
 )
 _QUICK = " This is a quick run, with too few seeds and samples for some claims."
 
 
+@dataclass(frozen=True, repr=False)
+class Reproduction:
+    """What `reproduce` found. A notebook shows it as the report."""
+
+    page: Path
+    verdicts: dict[str, str]
+    rows: list[Data]
+    """One for each statement that was tested, as `pandas.DataFrame` takes them."""
+    report: Page
+
+    @property
+    def table(self) -> Table:
+        return Table(["Experiment", "Verdict"], [list(entry) for entry in self.verdicts.items()])
+
+    def __repr__(self) -> str:
+        return "\n".join([*(f"{name}: {verdict}" for name, verdict in self.verdicts.items()), f"Report: {self.page}"])
+
+    def _repr_html_(self) -> str:
+        return self.report.html(inline=True)
+
+
 def reproduce(
-    names: Sequence[str],
-    quick: bool,
-    seeds: int | None,
-    runner: Runner,
-    out: Path | None = None,
+    *names: str,
+    quick: bool = False,
+    seeds: int | None = None,
+    out: Out = None,
     overwrite: bool = False,
-) -> tuple[Path, Table]:
-    """Returns the report and a table of the verdicts."""
-    chosen = list(dict.fromkeys(one_of("experiment", name, NAMES) for name in names)) or list(NAMES)
-    job = {"command": "reproduce", "names": chosen, "quick": quick, "seeds": seeds}
-    with output_folder(out, "reproduce", job, overwrite) as folder:
-        experiments = {name: _load(name) for name in chosen}
-        plans = {name: experiment.plan(Scale(quick, seeds)) for name, experiment in experiments.items()}
-        tasks = {task.folder_name: task for plan in plans.values() for group in plan.values() for task in group}
-        outcomes = dict(zip(tasks, runner.run(list(tasks.values()), folder), strict=True))
-        failed = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, str)}
-        records = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, Record)}
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> Reproduction:
+    """Run these experiments, or all, and write a report. The arguments are those of `nightmare reproduce`."""
+    scale = Scale(quick, None if seeds is None else whole_number("seeds", seeds, 1, MOST_SEEDS))
+    experiments, runner = {name: _load(name) for name in _chosen(names)}, Runner(jobs, scheduler, redo=overwrite)
+    plans = {name: experiment.plan(scale) for name, experiment in experiments.items()}
+    tasks = {task.folder_name: task for plan in plans.values() for group in plan.values() for task in group}
+    job = {"command": "reproduce", "names": list(experiments), "quick": quick, "seeds": seeds}
+    with claimed(folder_for(out, "reproduce", job), job, overwrite) as folder, runner:
+        outcomes = runner.run(list(tasks.values()), folder)
+        absent = missing_videos(runner.add_videos(list(tasks.values()), outcomes, folder))
+        failed = {name: one for name, one in zip(tasks, outcomes, strict=True) if isinstance(one, Failure)}
+        records = {name: one for name, one in zip(tasks, outcomes, strict=True) if isinstance(one, Record)}
+        findings = {
+            name: experiments[name].read(groups)
+            for name, plan in plans.items()
+            if (groups := _stored_groups(plan, records, folder / "data" / f"{name}.json"))
+        }
         flags = " --quick" * quick + f" --seeds {seeds}" * bool(seeds)
-        sections = {}
-        for name, plan in plans.items():
-            if all(task.folder_name in records for group in plan.values() for task in group):
-                groups = {label: Group(records[task.folder_name] for task in group) for label, group in plan.items()}
-                data = {label: [record.settings | record.result for record in group] for label, group in groups.items()}
-                write_file(folder / "data" / f"{name}.json", to_json(data).encode())
-                sections[name] = _section(experiments[name], groups, f"nightmare reproduce {name}{flags}")
-        everything = [*sections.values(), *failure_sections(failed)]
-        page = write_page(folder, "Nightmares of policy optimisation", _LEAD + _QUICK * quick, everything)
+        sections = {name: _section(experiments[name], found, f"{name}{flags}") for name, found in findings.items()}
+        lead = " ".join([_LEAD + _QUICK * quick, *absent])
+        report = Page("Nightmares of policy optimisation", lead, [*sections.values(), *failure_sections(failed)])
+        page = report.write(folder)
     raise_failures(failed, page)
-    return page, Table(["Experiment", "Verdict"], [[name, section.verdict] for name, section in sections.items()])
+    rows = [{"experiment": name, **check.row} for name, found in findings.items() for check in found.checks]
+    return Reproduction(page, {name: section.verdict for name, section in sections.items()}, rows, report)
+
+
+def _chosen(names: tuple[str, ...]) -> list[str]:
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError('Give each name as an argument of its own: reproduce("plateau", "variance").')
+    words = " ".join(names).lower().replace("_", "-").replace(",", " ").split()
+    return list(dict.fromkeys(one_of("experiment", word, NAMES) for word in words)) or list(NAMES)
 
 
 def _load(name: str) -> Experiment:
     return import_module(f"nightmare_envs.lab.experiments.{name.replace('-', '_')}").EXPERIMENT
 
 
-def _section(experiment: Experiment, groups: dict[str, Group], command: str) -> Section:
-    findings = experiment.read(groups)
-    rows = [
-        [
-            check.statement,
-            str(check.measured),
-            check.reference,
-            "" if check.holds is None else "yes" if check.holds else "no",
-        ]
-        for check in findings.checks
-    ]
+def _stored_groups(plan: Plan, records: Mapping[str, Record], path: Path) -> dict[str, Group]:
+    """Each condition's runs, which are also written to `path`; or nothing if any failed."""
+    if not all(task.folder_name in records for tasks in plan.values() for task in tasks):
+        return {}
+    groups = {label: Group(records[task.folder_name] for task in tasks) for label, tasks in plan.items()}
+    data = {label: [record.settings | record.result for record in group] for label, group in groups.items()}
+    write_file(path, to_json(data).encode())
+    return groups
+
+
+def _section(experiment: Experiment, findings: Findings, arguments: str) -> Section:
     tested = [check for check in findings.checks if check.holds is not None]
     wrong = [check.statement for check in tested if not check.holds]
     verdict = "Reproduced."
     if wrong:
         verdict = f"{'Partly' if len(wrong) < len(tested) else 'Not'} reproduced. Not borne out: {'; '.join(wrong)}."
-    tables = [*findings.tables, Table(["Statement", "Measured", "Exact or published", "Holds"], rows)]
-    return Section(
-        experiment.title, [experiment.method], findings.media, tables, experiment.claim, verdict, not wrong, command
-    )
+    checks = Table(["Statement", "Measured", "Exact or published", "Holds"], [_row(one) for one in findings.checks])
+    text, command = [f"{experiment.method} {findings.setup}".strip()], f"nightmare reproduce {arguments}"
+    tables = [*findings.tables, checks]
+    return Section(experiment.title, text, findings.media, tables, experiment.claim, verdict, not wrong, command)
+
+
+def _row(check: Check) -> list[str]:
+    return [check.statement, str(check.measured), check.reference, {None: "", True: "yes", False: "no"}[check.holds]]

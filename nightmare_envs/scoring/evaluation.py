@@ -13,6 +13,7 @@ from nightmare_envs.core.reporting import Episodes
 from nightmare_envs.core.rng import SeparateStreams, seed_streams
 from nightmare_envs.core.world import World
 from nightmare_envs.scoring.adapters import AnyEnv, as_player, check_env, env_maker, opened, scored_greedily
+from nightmare_envs.scoring.inline import histogram_html
 from nightmare_envs.scoring.players import Player
 from nightmare_envs.scoring.slots import EnvSlots, Slots, WorldSlots
 from nightmare_envs.scoring.wrappers import bare_world, time_limit
@@ -38,6 +39,15 @@ class Evaluation:
     def standard_error(self) -> float:
         count = len(self.returns)
         return float(self.returns.std(ddof=1) / np.sqrt(count)) if count > 1 else np.nan
+
+    @property
+    def rows(self) -> list[dict[str, float]]:
+        """One for each episode, as `pandas.DataFrame` takes them."""
+        columns = self.returns.tolist(), self.lengths.tolist(), self.capped.tolist()
+        return [dict(zip(("return", "length", "capped"), row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def _repr_html_(self) -> str:
+        return f"<p>{self}</p>{histogram_html(self.returns)}"
 
     def __str__(self) -> str:
         digits = 0 if abs(self.mean) >= 1000 else 2

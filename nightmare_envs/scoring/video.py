@@ -15,6 +15,7 @@ from nightmare_base.observations import Statistics
 from nightmare_envs.core.world import World
 from nightmare_envs.scoring.adapters import AnyEnv, as_player, check_env, env_maker, opened, scored_greedily
 from nightmare_envs.scoring.encoding import write_video
+from nightmare_envs.scoring.inline import VideoFile
 from nightmare_envs.scoring.players import Player
 from nightmare_envs.scoring.slots import EnvSlots
 
@@ -54,7 +55,7 @@ def record_video(
         )
         cleanup.enter_context(player.session())
         videos = (_with_last_held(_episode(env, player, seed, number, max_steps), fps) for number in numbers)
-        return write_video(chain.from_iterable(videos), path, fps)
+        return VideoFile(write_video(chain.from_iterable(videos), path, fps))
 
 
 def _episode(env: AnyEnv, player: Player, seed: int, number: int, max_steps: int) -> Iterator[np.ndarray]:

@@ -12,21 +12,23 @@ from nightmare_base.masks import INFO_KEY
 from nightmare_base.observations import with_options
 from nightmare_base.overrides import overridden
 from nightmare_envs.core.dynamics import Transition, from_pool
-from nightmare_envs.core.reporting import Episodes, Level, PolicyForms, ReportFacts
+from nightmare_envs.core.reporting import Episodes, PolicyForms, ReportFacts
 from nightmare_envs.core.rng import RandomStreams, draw_keys
 from nightmare_envs.core.scenes import Scene
 from nightmare_envs.core.world import Info, World, WorldOptions
 from nightmare_envs.tetris import features as named
 from nightmare_envs.tetris.controllers import CONTROLLERS, LinearController
-from nightmare_envs.tetris.games import play, play_keys
+from nightmare_envs.tetris.games import play_keys
 from nightmare_envs.tetris.kernels import stepping
 from nightmare_envs.tetris.kernels.rules import begin_games, outcome_scratch
 from nightmare_envs.tetris.kernels.shapes import shape_table
 from nightmare_envs.tetris.pieces import PIECES, action_count
+from nightmare_envs.tetris.splitting import estimate
 from nightmare_envs.tetris.starts import dangerous_states, random_boards
 from nightmare_envs.tetris.state import MAX_SIZE, PIECE, checked_size, empty_states, parse_board, to_boards, to_states
 
-_SMALL_BOARD_GAMES = 300
+_LOW_BOARD, _TALL_BOARD = 10, 20
+_SPLITTING_COPIES = (1000, 8000)
 
 
 class TetrisEnv(World):
@@ -185,23 +187,36 @@ class TetrisEnv(World):
         lines, pieces, capped = play_keys(controller, draw_keys(rng), max_steps, threads=None)
         return Episodes(lines.astype(float) if self.reward == "lines" else capped - 1.0, pieces, capped)
 
+    def headline_options(self, limit: int | None) -> dict[str, object]:
+        """Good policies all reach the limit on a tall board, so reports count lines on a low one, with no limit."""
+        is_so = limit is None and self.reward == "lines" and self.height == self._headline_height
+        if is_so or not self._takes_stock_options:
+            return {}
+        return {"height": self._headline_height, "reward": "lines", "max_episode_steps": -1}
+
     def report_facts(self, limit: int | None) -> ReportFacts:
-        in_lines = self.reward == "lines" and self._is_stock
+        known = {"Dellacherie": CONTROLLERS["dellacherie"]}
+        if not self._takes_stock_options:
+            return ReportFacts(known_weights=known)
         return ReportFacts(
-            "Lines" if in_lines else "Return",
-            Level(limit * 4 / self.width, f"ceiling: {limit:,} pieces") if limit and in_lines else None,
-            {"small_board_score": f"Lines on {self.width} x 10, uncapped"},
-            known_weights={"Dellacherie": CONTROLLERS["dellacherie"]},
+            f"Lines on {self.width} x {self._headline_height}",
+            columns={"estimated_lines": f"On {self.width} x {self._estimated_height}, estimated"},
+            note="Games have no limit on pieces. On the taller board they last too long to play, so the score of a "
+            "linear policy is estimated by multilevel splitting.",
+            known_weights=known,
+            log_scale=True,
         )
 
     def measure(self, policy: PolicyForms, limit: int | None, seed: int) -> dict[str, object]:
-        """A linear policy's weights; and where games are capped, its score on a board on which they end."""
+        """A linear policy's weights, and its estimated lines on a tall board."""
         if (weights := self._named_weights(policy)) is None:
             return {}
-        if limit is None or not self._is_stock:
-            return {"weights": weights}
-        games = play(weights, _SMALL_BOARD_GAMES, width=self.width, seed=seed, max_pieces=10**6, rules=self.rules)
-        return {"weights": weights, "small_board_score": games.lines.mean()}
+        for copies in _SPLITTING_COPIES if self._takes_stock_options else ():
+            size = {"width": self.width, "height": self._estimated_height}
+            found = estimate(weights, **size, seed=seed, copies=copies, repeats=4, rules=self.rules)
+            if np.isfinite(found.lines):  # or else no copy died, and more are needed
+                return {"weights": weights, "estimated_lines": found.lines}
+        return {"weights": weights}
 
     def text(self, scene: Scene) -> str:
         board = to_boards(scene.states[-1], self.width, self.height)
@@ -223,6 +238,19 @@ class TetrisEnv(World):
         """Whether the game is the one that the compiled games play."""
         rules = "advance", "observe", "masks", "playable", "nominal", "deal", "begin"
         return self.is_batchable and not overridden(self, TetrisEnv, rules)
+
+    @property
+    def _takes_stock_options(self) -> bool:
+        return self._is_stock and type(self).__init__ is TetrisEnv.__init__
+
+    @property
+    def _headline_height(self) -> int:
+        """A model that sees the cells fits only its own board."""
+        return min(self.height, _LOW_BOARD) if self.observation == "features" else self.height
+
+    @property
+    def _estimated_height(self) -> int:
+        return self.height if self.height > _LOW_BOARD else _TALL_BOARD
 
     def _named_weights(self, policy: PolicyForms) -> dict[str, float] | None:
         if not self._fused or (weights := policy.as_feature_weights()) is None:

@@ -6,7 +6,6 @@ a probe needs is in its world, since a stranger's first policy cannot be set.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -30,13 +29,13 @@ class Probe:
     """What the agent sees in each state, in place of its number."""
 
 
-def _moves(arrivals: list[list[int]], rewards: list[Any], idle_step: bool = True, **options: Any) -> FiniteMDP:
+def _moves(arrivals: list[list[int]], rewards: list[list[float]], idle_step: bool = True, start: dict[int, float] | int = 0) -> FiniteMDP:
     """Sure moves. After the last state listed, one idle step ends the episode, so that no other probe fails for a
     fault of reward timing."""
     extra = 1 + idle_step
     end = len(arrivals) + extra - 1
     table = np.array(arrivals + [[end, end]] * extra)[:, :, None]
-    return FiniteMDP.from_outcomes(table, 1, rewards + [[0, 0]] * extra, terminal=end, gamma=GAMMA, **options)
+    return FiniteMDP.from_outcomes(table, 1, rewards + [[0, 0]] * extra, terminal=end, gamma=GAMMA, start=start)
 
 
 def _value(offset: float = 0) -> FiniteMDP:

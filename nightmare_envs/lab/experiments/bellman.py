@@ -1,26 +1,32 @@
 """Value iteration with a function approximator."""
 
-from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
 from nightmare_envs import exact
-from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
-from nightmare_envs.lab.experiments.lessons import count_of, world
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale, for_seeds
 from nightmare_envs.lab.reports import figures
-from nightmare_envs.lab.reports.intervals import bootstrap, number
+from nightmare_envs.lab.experiments.lessons import budget, count_of, draw_curves, finite, tetris_training, trainings, world
+from nightmare_envs.lab.reports.colours import ACCENT, GREY, SERIES, stock_colour
+from nightmare_envs.lab.reports.intervals import POSITIVE, SHARE, Interval, intervals
+from nightmare_envs.lab.reports.results import Group
+from nightmare_envs.lab.settings.run import Options
+from nightmare_envs.continuous.car import MountainCarEnv
+from nightmare_envs.finite.car_grid import MountainCarGridEnv
+from nightmare_envs.tetris.env import TetrisEnv
+from nightmare_envs.lab.reports.intervals import interval, number
 from nightmare_envs.lab.reports.page import Media
 
-SHOWN, SAMPLES = (11, 101, 201), 256
+SHOWN, SAMPLES, HIDDEN = (11, 101, 201), 256, 80
 
 
-def fit_car(seed: int, fitting_steps: int) -> dict[str, Any]:
+def fit_car(seed: int, fitting_steps: int) -> dict[str, object]:
     """Each iteration backs up the cost-to-go at fixed states, and refits the network to the result."""
-    car, grid, generator = world("MountainCar"), world("MountainCarGrid").coordinates, np.random.default_rng(seed)
+    car, grid, generator = world(MountainCarEnv, "MountainCar"), world(MountainCarGridEnv, "MountainCarGrid").coordinates, np.random.default_rng(seed)
     torch.manual_seed(seed)
-    network = nn.Sequential(nn.Linear(2, 80), nn.Tanh(), nn.Linear(80, 1))
+    network = nn.Sequential(nn.Linear(2, HIDDEN), nn.Tanh(), nn.Linear(HIDDEN, 1))
     optimizer = torch.optim.Adam(network.parameters(), 0.01, fused=True)
 
     def cost(states: np.ndarray) -> torch.Tensor:
@@ -41,7 +47,7 @@ def fit_car(seed: int, fitting_steps: int) -> dict[str, Any]:
     return {"surfaces": surfaces}
 
 
-def fit_square(seed: int) -> dict[str, Any]:
+def fit_square(seed: int) -> dict[str, object]:
     """Boyan and Moore's grid. The goal is the corner beyond 0.95, and the true cost, 20 - 10x - 10y, is linear."""
     states = np.random.default_rng(seed).random((SAMPLES, 2))
     states[0] = 1  # half of all draws would miss the goal, and then grow for that reason alone
@@ -59,15 +65,15 @@ def fit_square(seed: int) -> dict[str, Any]:
     return {"errors": errors}
 
 
-def plan(scale: Scale) -> dict[str, Any]:
+def plan(scale: Scale) -> Plan:
     return {
-        "car": for_seeds(scale.seeds(5), fit_car, fitting_steps=scale.pick(40, 3)),
+        "car": for_seeds(scale.seeds(10), fit_car, fitting_steps=scale.pick(40, 3)),
         "square": for_seeds(scale.seeds(20), fit_square),
     }
 
 
 def read(groups: dict[str, Group]) -> Findings:
-    mdp = world("MountainCarGrid").mdp
+    mdp = world(MountainCarGridEnv, "MountainCarGrid").mdp
     true, fitted = -exact.policy_iteration(mdp).values, groups["car"]["surfaces"]
     tabular = -exact.value_iteration(mdp, horizon=SHOWN[-1]).values
     surfaces, axes = figures.panels(*(f"Network, iteration {count}" for count in SHOWN), "True cost-to-go", height=2.7)
@@ -82,18 +88,20 @@ def read(groups: dict[str, Group]) -> Findings:
         weights.append(np.linalg.lstsq(features, np.full(2, 0.9 * 2 * weights[-1]))[0].item())
     errors = groups["square"]["errors"]
     growth, (square, pair) = figures.panels("Boyan and Moore's grid, a line for each seed", "Tsitsiklis and Van Roy")
-    square.plot(errors.T, color=figures.COLOURS[0], alpha=0.4, linewidth=1)
+    square.plot(errors.T, color=SERIES[0], alpha=0.4, linewidth=1)
     pair.plot(weights)
     figures.finish(square, "Iteration", "Largest error", log_y=True)
     figures.finish(pair, "Iteration", "Weight, whose true value is 0", log_y=True)
 
-    worst, lowest = bootstrap(np.abs(fitted[:, -1] - true).max(axis=1)), bootstrap(fitted[:, -1].min(axis=1))
+    worst, lowest = interval(np.abs(fitted[:, -1] - true).max(axis=1)), interval(fitted[:, -1].min(axis=1))
     diverged, ratio, table_error = (
         errors[:, -1] > 10 * errors[:, 0],
         weights[-1] / weights[-2],
         np.abs(tabular - true).max(),
     )
     return Findings(
+        f"The network has {HIDDEN} hidden units, and takes {groups['car'].setting('fitting_steps')} steps of Adam on "
+        f"{SAMPLES} states after each backup, on {len(fitted)} seeds.",
         [
             Media(
                 "bellman-car.png", figures.png(surfaces), "The fitted cost-to-go of the first seed, and the true one."
@@ -130,8 +138,8 @@ def read(groups: dict[str, Group]) -> Findings:
 EXPERIMENT = Experiment(
     "Bellman's curse",
     "Value iteration converges with a table, and can go far wrong or diverge with a function approximator.",
-    "A backup shrinks the largest error, and a least-squares fit may stretch it again. On the car, a network of 80 "
-    "hidden units is refitted after each backup at 256 states. Boyan and Moore give no dynamics for their car, so this "
+    "A backup shrinks the largest error, and a least-squares fit may stretch it again. On the car, a network is "
+    "refitted after each backup. Boyan and Moore give no dynamics for their car, so this "
     "is Gymnasium's, and the true values are those of the grid car. The two smaller problems are as published.",
     plan,
     read,

@@ -1,29 +1,37 @@
 """The same features in other units."""
 
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import torch
 from stable_baselines3 import PPO
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
 from nightmare_envs import evaluate
-from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
-from nightmare_envs.lab.experiments.lessons import draw_curves
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale, for_seeds
 from nightmare_envs.lab.reports import figures
-from nightmare_envs.lab.reports.intervals import bootstrap, number
+from nightmare_envs.lab.experiments.lessons import budget, count_of, draw_curves, finite, tetris_training, trainings, world
+from nightmare_envs.lab.reports.colours import ACCENT, GREY, SERIES, stock_colour
+from nightmare_envs.lab.reports.intervals import POSITIVE, SHARE, Interval, intervals
+from nightmare_envs.lab.reports.results import Group
+from nightmare_envs.lab.settings.run import Options
+from nightmare_envs.continuous.car import MountainCarEnv
+from nightmare_envs.finite.car_grid import MountainCarGridEnv
+from nightmare_envs.tetris.env import TetrisEnv
+from nightmare_envs.lab.reports.intervals import interval, number
 from nightmare_envs.lab.reports.page import Media, Table
 from nightmare_envs.lab.runs.models import spread_seed
-from nightmare_envs.lab.runs.training import Checkpoints
+from nightmare_envs.lab.runs.curves import Curve
 from sb3_extras import NPG, REINFORCE, ActionFeaturePolicy, make_batched_env
 
 ENV = "NightmareTetrisSmall-v0"
-BOARD: dict[str, Any] = {"height": 6, "features": "dellacherie"}
+BOARD: Options = {"height": 6, "features": "dellacherie"}
 # Powers of two, so that rescaling adds no rounding of its own.
 UNITS = {"as they are": [1.0] * 6, "rescaled": [32, 1 / 32, 1, 1 / 32, 1 / 32, 32]}
 _EPISODES = {"n_episodes": 32, "baseline": "mean", "gamma": 0.95}
-LEARNERS: dict[str, tuple[Any, dict[str, Any]]] = {
+LEARNERS: dict[str, tuple[type[BaseAlgorithm], Options]] = {
     "Plain gradient": (
         REINFORCE,
         {**_EPISODES, "learning_rate": 0.03, "policy_kwargs": {"optimizer_class": torch.optim.SGD}},
@@ -37,36 +45,37 @@ LEARNERS: dict[str, tuple[Any, dict[str, Any]]] = {
 class Rescaled(VecEnvWrapper):
     def __init__(self, venv: VecEnv, units: list[float]) -> None:
         super().__init__(venv)
-        self.factors: Any = np.tile([*units, 1], 34).astype(np.float32)
+        self.factors = np.tile([*units, 1], 34).astype(np.float32)
 
-    def reset(self) -> Any:
+    def reset(self) -> np.ndarray:
         return self.venv.reset() * self.factors
 
-    def step_wait(self) -> Any:
-        observations, *rest = self.venv.step_wait()
-        return observations * self.factors, *rest
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, rewards, dones, infos = self.venv.step_wait()
+        return observations * self.factors, rewards, dones, infos
 
 
-def learn_in_units(seed: int, learner: str, units: list[float], steps: int) -> dict[str, Any]:
+def learn_in_units(seed: int, learner: str, units: list[float], steps: int) -> dict[str, object]:
     (algorithm, options), (own_seed, scoring_seed, _) = LEARNERS[learner], spread_seed(seed)
     model = algorithm(
         ActionFeaturePolicy, Rescaled(make_batched_env(ENV, 32, **BOARD), units), seed=own_seed, device="cpu", **options
     )
-    env: Any = gym.make(ENV, **BOARD)
+    env = world(TetrisEnv, "TetrisSmall", **BOARD)
 
     def lines() -> float:
-        weights = dict(zip(env.unwrapped.feature_names, model.policy.weights * units, strict=True))
+        weights = dict(zip(env.feature_names, np.multiply(model.policy.weights, units), strict=True))
         return evaluate(env, weights, 200, seed=scoring_seed).mean
 
-    curve = Checkpoints(np.geomspace(steps / 100, steps, 10), lines)
+    curve = Curve(np.geomspace(steps / 100, steps, 10), lines)
     model.learn(steps, curve)
-    return {"curve": {"samples": curve.samples, "score": curve.measured}, "score": curve.measured[-1]}
+    samples, scores = curve.history.samples, curve.history.scores
+    return {"curve": {"samples": samples, "score": scores}, "score": scores[-1]}
 
 
-def plan(scale: Scale) -> dict[str, Any]:
+def plan(scale: Scale) -> Plan:
     steps = scale.pick(60_000, 4000)
     return {
-        f"{learner}, {name}": for_seeds(scale.seeds(8), learn_in_units, learner=learner, units=units, steps=steps)
+        f"{learner}, {name}": for_seeds(scale.seeds(12), learn_in_units, learner=learner, units=units, steps=steps)
         for learner in LEARNERS
         for name, units in UNITS.items()
     }
@@ -78,24 +87,25 @@ def read(groups: dict[str, Group]) -> Findings:
     for axis, learner in zip(axes, LEARNERS, strict=True):
         pair = {name: groups[f"{learner}, {name}"] for name in UNITS}
         axis.sharey(axes[0])
-        draw_curves(axis, pair, "Lines" * (axis is axes[0]), legend=axis is axes[0])
-        axis.lines[-1].set_linestyle("--")
+        for name, group in pair.items():
+            colour = stock_colour(LEARNERS[learner][0].__name__)
+            figures.band(axis, group.curve("samples").mean(axis=0), group.curve("score"), name, colour=colour)
+        figures.finish(axis, "Samples", "Lines" * (axis is axes[0]), log_x=True, legend=axis is axes[0])
         plain, rescaled = (group["score"] for group in pair.values())
-        rows.append([learner, str(bootstrap(plain)), str(bootstrap(rescaled))])
-        change = bootstrap(rescaled - plain)
+        rows.append([learner, str(interval(plain)), str(interval(rescaled))])
+        change = interval(rescaled - plain)
         if learner.startswith("NPG"):
-            small = abs(change.mean) < 0.1 * plain.mean()
-            checks.append(
-                Check(f"{learner} changes by under a tenth of its {number(plain.mean())} lines", change, "0", small)
-            )
+            statement = f"{learner} changes by under a tenth of its {number(plain.mean())} lines"
+            checks.append(Check.near(statement, change, 0, 0.1 * plain.mean(), "0"))
         else:
             checks.append(
                 Check(
-                    f"{learner} changes", change, "", None if learner == "PPO" else not change.low <= 0 <= change.high
+                    f"{learner} changes", change, "", None if learner == "PPO" else change.low > 0 or change.high < 0
                 )
             )
-    caption = "Greedy lines on a board of 6 rows. Where only one curve shows, the two coincide."
+    caption = "Greedy lines. Where only one curve shows, the two coincide."
     return Findings(
+        f"Each condition has {budget(next(iter(groups.values())))}, on {BOARD['height']} rows.",
         [Media("covariance.png", figures.png(figure), caption)], checks, [Table(["Final lines", *UNITS], rows)]
     )
 

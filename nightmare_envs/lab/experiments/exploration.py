@@ -1,25 +1,32 @@
 """The chain, as it grows."""
 
-from typing import Any
 
 import numpy as np
+from stable_baselines3.common.base_class import BaseAlgorithm
 
 from nightmare_envs import evaluate, exact
-from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
-from nightmare_envs.lab.experiments.lessons import world
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale, for_seeds
 from nightmare_envs.lab.experiments.value_learners import METHODS, TabularLearner
 from nightmare_envs.lab.reports import figures
-from nightmare_envs.lab.reports.intervals import bootstrap, number
+from nightmare_envs.lab.experiments.lessons import count_of, draw_curves, finite, tetris_training, trainings, world
+from nightmare_envs.lab.reports.colours import ACCENT, GREY, SERIES, stock_colour
+from nightmare_envs.lab.reports.intervals import POSITIVE, SHARE, Interval, intervals
+from nightmare_envs.lab.reports.results import Group
+from nightmare_envs.lab.settings.run import Options
+from nightmare_envs.continuous.car import MountainCarEnv
+from nightmare_envs.finite.car_grid import MountainCarGridEnv
+from nightmare_envs.tetris.env import TetrisEnv
+from nightmare_envs.lab.reports.intervals import interval, number
 from nightmare_envs.lab.reports.page import Media, Table
 from nightmare_envs.lab.runs.models import build_model
-from nightmare_envs.lab.runs.presets import preset_run
+from nightmare_envs.lab.settings.presets import preset_run
 from sb3_extras import action_probabilities
 
 ENV, LEARNERS, RESTARTS = "NightmareChainMDP-v0", ("REINFORCE", "NPG", "PPO", *METHODS), ("nominal", "uniform")
 _SMALL_BATCHES = {"REINFORCE": {"n_episodes": 16}, "NPG": {"n_steps": 16}, "PPO": {"n_steps": 32, "batch_size": 512}}
 
 
-def samples_to_learn(seed: int, learner: str, restart: str, sizes: list[int], budget: int) -> dict[str, Any]:
+def samples_to_learn(seed: int, learner: str, restart: str, sizes: list[int], budget: int) -> dict[str, object]:
     """For each size, the samples until the policy reaches the goal from the start in 9 episodes of 10."""
     needed: list[int] = []
     for n in sizes:
@@ -27,61 +34,62 @@ def samples_to_learn(seed: int, learner: str, restart: str, sizes: list[int], bu
             needed.append(budget)
             continue
         options = {"n": n, "shuffle": True, "shuffle_seed": seed, "restart": restart}
-        mdp, model = world("ChainMDP", **options).mdp.replace(gamma=1), _make(learner, seed, options)
+        mdp, model = finite("ChainMDP", **options).mdp.replace(gamma=1), _make(learner, seed, options)
         while model.num_timesteps < budget and exact.expected_return(mdp, _table(model), 200) < 0.9:
             model.learn(max(model.num_timesteps // 4, 1), reset_num_timesteps=False)
         needed.append(min(model.num_timesteps, budget))
     return {"samples": needed}
 
 
-def _make(learner: str, seed: int, options: dict[str, Any]) -> Any:
+def _make(learner: str, seed: int, options: Options) -> TabularLearner | BaseAlgorithm:
     if learner in METHODS:
-        return TabularLearner(learner, ENV, seed, **options)
-    given: dict[str, Any] = {"seed": seed, "n_envs": 16, "env_options": options, "options": _SMALL_BATCHES[learner]}
+        return TabularLearner(learner, ENV, seed, options)
+    given: Options = {"seed": seed, "n_envs": 16, "env_options": options, "options": _SMALL_BATCHES[learner]}
     return build_model(preset_run(ENV, learner.lower(), **given))
 
 
-def _table(model: Any) -> np.ndarray:
+def _table(model: TabularLearner | BaseAlgorithm) -> np.ndarray:
     return model.policy() if isinstance(model, TabularLearner) else action_probabilities(model)
 
 
-def walk(seed: int, sizes: list[int]) -> dict[str, Any]:
+def walk(seed: int, sizes: list[int], walks: int) -> dict[str, object]:
     uniform = (np.full((n, 3), 1 / 3) for n in sizes)
-    walks = (evaluate(ENV, table, 40, seed=seed, n=len(table), max_episode_steps=-1) for table in uniform)
-    return {"steps": [one.lengths.mean() for one in walks]}
+    played = (evaluate(ENV, table, walks, seed=seed, n=len(table), max_episode_steps=-1) for table in uniform)
+    return {"steps": [one.lengths.mean() for one in played]}
 
 
-def plan(scale: Scale) -> dict[str, Any]:
+def plan(scale: Scale) -> Plan:
     shared = {"sizes": scale.pick([8, 12, 16, 20], [7, 9]), "budget": scale.pick(150_000, 4000)}
     return {
         f"{learner} {restart}": for_seeds(scale.seeds(5), samples_to_learn, learner=learner, restart=restart, **shared)
         for learner in LEARNERS
         for restart in RESTARTS
-    } | {"walk": for_seeds(scale.seeds(10), walk, sizes=scale.pick([4, 6, 8, 10], [4, 6]))}
+    } | {"walk": for_seeds(scale.seeds(10), walk, sizes=scale.pick([4, 6, 8, 10], [4, 6]), walks=scale.pick(500, 40))}
 
 
 def read(groups: dict[str, Group]) -> Findings:
-    sizes, budget = (groups["NPG nominal"][0].settings[name] for name in ("sizes", "budget"))
+    sizes, limit = (groups["NPG nominal"][0].settings[name] for name in ("sizes", "budget"))
     walked, n = groups["walk"][0].settings["sizes"], np.arange(4, 21)
     formula = 3 * (2**n - n - 1)
-    solved = [exact.first_passage_times(world("ChainMDP", n=size).mdp, np.full((size, 3), 1 / 3))[0] for size in n]
+    solved = [exact.first_passage_times(finite("ChainMDP", n=size).mdp, np.full((size, 3), 1 / 3))[0] for size in n]
     figure, (passage, *learning) = figures.panels("The uniform policy", "From the start", "With exploring starts")
     passage.plot(n, formula, label="3(2^n - n - 1)")
     passage.plot(walked, groups["walk"]["steps"].mean(axis=0), "o", label="sampled")
     figures.finish(passage, "States", "Steps to the goal", log_y=True)
     for axis, restart in zip(learning, RESTARTS, strict=True):
         for learner in LEARNERS:
-            figures.band(axis, sizes, groups[f"{learner} {restart}"]["samples"], learner, marker=".")
-        axis.axhline(budget, color=figures.GREY, linestyle="--", linewidth=1)
+            figures.band(axis, sizes, groups[f"{learner} {restart}"]["samples"], learner, marker=".", bounds=(1, limit))
+        axis.axhline(limit, color=GREY, linestyle="--", linewidth=1)
         figures.finish(axis, "States", "Samples to learn", log_y=True, legend=restart == "nominal")
-        axis.set_ylim(200, 2 * budget)
+        axis.set_ylim(200, 2 * limit)
 
     last = {label: group["samples"][:, -1] for label, group in groups.items() if label != "walk"}
-    stuck = np.array([last[f"{learner} nominal"] for learner in LEARNERS]) == budget
-    freed = np.array([last[f"{learner} uniform"] for learner in LEARNERS]) < budget
-    sampled, expected = bootstrap(groups["walk"]["steps"][:, -1]), formula[walked[-1] - 4]
-    rows = [[learner, *(str(bootstrap(last[f"{learner} {restart}"])) for restart in RESTARTS)] for learner in LEARNERS]
+    stuck = np.array([last[f"{learner} nominal"] for learner in LEARNERS]) == limit
+    freed = np.array([last[f"{learner} uniform"] for learner in LEARNERS]) < limit
+    sampled, expected = interval(groups["walk"]["steps"][:, -1]), formula[walked[-1] - 4]
+    rows = [[learner, *(str(interval(last[f"{learner} {restart}"], (0, limit))) for restart in RESTARTS)] for learner in LEARNERS]
     return Findings(
+        f"Each has {len(groups['NPG nominal'])} seeds, and at most {limit:,} samples on each chain.",
         [
             Media(
                 "exploration.png",
@@ -96,12 +104,7 @@ def read(groups: dict[str, Group]) -> Findings:
                 "3,145,665",
                 np.allclose(solved, formula),
             ),
-            Check(
-                f"Sampled walks agree within 15%, at {walked[-1]} states",
-                sampled,
-                number(expected),
-                abs(sampled.mean / expected - 1) < 0.15,
-            ),
+            Check.near(f"Sampled walks agree within 15%, at {walked[-1]} states", sampled, expected, 0.15 * expected, number(expected)),
             Check(
                 f"From the start, 4 runs in 5 fail on {sizes[-1]} states",
                 f"{stuck.sum()} of {stuck.size}",
@@ -116,7 +119,7 @@ def read(groups: dict[str, Group]) -> Findings:
             Table(
                 [f"Samples to learn {sizes[-1]} states", "From the start", "Exploring starts"],
                 rows,
-                f"Runs stop at {budget:,}.",
+                f"Runs stop at {limit:,}.",
             )
         ],
     )
@@ -127,7 +130,7 @@ EXPERIMENT = Experiment(
     "Random exploration needs exponentially many samples on the chain, whatever the learner; "
     "exploring starts cure that.",
     "Until the goal is first reached, every gradient and every value is zero. The actions are shuffled in each state, "
-    "so no habit helps. A learner is done when its policy's exact chance of reaching the goal from the start is 0.9. "
+    "so no habit helps. A learner is done when its policy's exact probability of reaching the goal from the start is 0.9. "
     "The three value-based learners are tabular and epsilon-greedy, with ties broken at random.",
     plan,
     read,

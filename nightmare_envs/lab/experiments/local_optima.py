@@ -1,29 +1,41 @@
 """The ring of fire, from three restart distributions."""
 
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from nightmare_envs import exact
-from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Group, Scale
-from nightmare_envs.lab.experiments.lessons import count_of, draw_curves, trainings, world
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale
 from nightmare_envs.lab.reports import figures
-from nightmare_envs.lab.reports.intervals import bootstrap, number
+from nightmare_envs.lab.experiments.lessons import budget, count_of, draw_curves, finite, tetris_training, trainings, world
+from nightmare_envs.lab.reports.colours import ACCENT, GREY, SERIES, stock_colour
+from nightmare_envs.lab.reports.intervals import POSITIVE, SHARE, Interval, intervals
+from nightmare_envs.lab.reports.results import Group
+from nightmare_envs.lab.settings.run import Options
+from nightmare_envs.continuous.car import MountainCarEnv
+from nightmare_envs.finite.car_grid import MountainCarGridEnv
+from nightmare_envs.tetris.env import TetrisEnv
+from nightmare_envs.lab.reports.intervals import interval, number
 from nightmare_envs.lab.reports.page import Media, Table
 from nightmare_envs.scoring.adapters import as_player
 from nightmare_envs.scoring.slots import EnvSlots
 
 RESTARTS, LEARNERS = ("nominal", "uniform", "expert"), {"REINFORCE": 20, "NPG": 5, "PPO": 5}
+ON_THE_COIN = (0.8, 2)
+"""The shortest way to the coin is worth 0.98. A policy that wanders, or burns, is worth less."""
 
 
-def plan(scale: Scale) -> dict[str, Any]:
+def is_trapped(values: np.ndarray) -> np.ndarray:
+    return (ON_THE_COIN[0] < values) & (values < ON_THE_COIN[1])
+
+
+def plan(scale: Scale) -> Plan:
     return {
         f"{learner} {restart}": trainings(
             "RingOfFire",
             learner.lower(),
             scale.seeds(seeds),
-            film=learner == "REINFORCE" and restart != "uniform" and not scale.quick,
+            video=learner == "REINFORCE" and restart != "uniform" and not scale.quick,
             steps=scale.pick(600_000, 6000),
             points=8,
             training_options={"restart": restart},
@@ -34,17 +46,17 @@ def plan(scale: Scale) -> dict[str, Any]:
 
 
 def _episode(table: np.ndarray, restart: str) -> np.ndarray:
-    env: Any = gym.make("NightmareRingOfFire-v0", render_mode="rgb_array", restart=restart)
-    env.unwrapped.overlay(restart=True)
+    env = gym.make("NightmareRingOfFire-v0", render_mode="rgb_array", restart=restart)
+    env.get_wrapper_attr("overlay")(restart=True)
     player, slots, only = as_player(table, env, False, 0), EnvSlots([env], False), np.zeros(1, int)
     slots.reset(only, [0])
     while not any(slots.step(only, player(slots.turn(only, np.zeros(1, bool))))[1:]):
         pass
-    return env.render()
+    return np.asarray(env.render())
 
 
 def read(groups: dict[str, Group]) -> Findings:
-    mdp = world("RingOfFire").mdp
+    mdp = finite("RingOfFire").mdp
     best = mdp.start @ exact.policy_iteration(mdp).values
     values = {label: group["exact_value"] for label, group in groups.items()}
     titles = [f"{restart} restarts" for restart in RESTARTS]
@@ -57,15 +69,15 @@ def read(groups: dict[str, Group]) -> Findings:
     rows = [
         [
             restart,
-            number(world("RingOfFire", restart=restart).mismatch_coefficient),
+            number(finite("RingOfFire", restart=restart).mismatch_coefficient),
             *(
-                f"{count_of(values[f'{learner} {restart}'] < 2)}; {bootstrap(values[f'{learner} {restart}'])}"
+                f"{count_of(is_trapped(values[f'{learner} {restart}']))}; {interval(values[f'{learner} {restart}'])}"
                 for learner in LEARNERS
             ),
         ]
         for restart in RESTARTS
     ]
-    trapped, checks = values["REINFORCE nominal"] < 2, []
+    trapped, checks = is_trapped(values["REINFORCE nominal"]), []
     checks.append(
         Check(
             "From the nominal start, REINFORCE settles on the coin in 4 of 5",
@@ -81,17 +93,19 @@ def read(groups: dict[str, Group]) -> Findings:
                 f"With {restart} restarts it passes 0.85 V* in 9 of 10", count_of(passed), "all", passed.mean() >= 0.9
             )
         )
-    films = [
-        Media(f"local-optima-{restart}.mp4", film, f"REINFORCE after {restart} restarts, with its policy.")
+    videos = [
+        Media(f"local-optima-{restart}.mp4", video, f"REINFORCE after {restart} restarts, with its policy.")
         for restart in RESTARTS
-        for film in groups[f"REINFORCE {restart}"].films()
+        for video in groups[f"REINFORCE {restart}"].videos()
     ]
     caption = (
         "Above: the restart distribution as rings, and an episode of REINFORCE's median seed. Below: all learners."
     )
     head = ["Restarts", "Mismatch", *(f"{learner}: trapped; value" for learner in LEARNERS)]
     return Findings(
-        [Media("local-optima.png", figures.png(figure), caption), *films],
+        f"Each learner has a table of logits and {groups['NPG nominal'].setting('steps'):,} samples. A seed is trapped "
+        f"if its exact value from the nominal start is between {ON_THE_COIN[0]} and {ON_THE_COIN[1]}, as the coin's is.",
+        [Media("local-optima.png", figures.png(figure), caption), *videos],
         checks,
         [Table(head, rows, f"V* is {best:.4f}.")],
     )
@@ -100,8 +114,7 @@ def read(groups: dict[str, Group]) -> Findings:
 EXPERIMENT = Experiment(
     "A local optimum",
     "A sampled gradient settles on the nearby coin, and restarts that cover the optimal path free it.",
-    "A gradient improves a policy only where it goes. Each learner has a table of logits and 600,000 samples. A seed "
-    "is trapped if its exact value from the nominal start is below 2. The mismatch coefficient, max d*(s) / mu(s), "
+    "A gradient improves a policy only where it goes. The mismatch coefficient, max d*(s) / mu(s), "
     "bounds what a restart distribution mu can cost. The trap is one of sampling: the exact natural gradient escapes.",
     plan,
     read,

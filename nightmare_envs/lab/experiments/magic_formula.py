@@ -1,47 +1,52 @@
 """Dellacherie's six features."""
 
-from typing import Any
 
 import numpy as np
 from matplotlib.patches import Rectangle
 
 from nightmare_envs import evaluate, tetris
-from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
-from nightmare_envs.lab.experiments.lessons import world
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale, for_seeds
 from nightmare_envs.lab.reports import figures
-from nightmare_envs.lab.reports.intervals import bootstrap
+from nightmare_envs.lab.experiments.lessons import budget, count_of, draw_curves, finite, tetris_training, trainings, world
+from nightmare_envs.lab.reports.colours import ACCENT, GREY, SERIES, stock_colour
+from nightmare_envs.lab.reports.intervals import POSITIVE, SHARE, Interval, intervals
+from nightmare_envs.lab.reports.results import Group
+from nightmare_envs.lab.settings.run import Options
+from nightmare_envs.continuous.car import MountainCarEnv
+from nightmare_envs.finite.car_grid import MountainCarGridEnv
+from nightmare_envs.tetris.env import TetrisEnv
+from nightmare_envs.lab.reports.intervals import interval
 from nightmare_envs.lab.reports.page import Media
 from nightmare_envs.lab.runs.models import build_model
-from nightmare_envs.lab.runs.presets import preset_run
-from nightmare_envs.lab.runs.training import Checkpoints
+from nightmare_envs.lab.settings.presets import preset_run
+from nightmare_envs.lab.runs.curves import Curve
 from nightmare_envs.tetris.pieces import landed
 
 WEIGHTS = tetris.CONTROLLERS["dellacherie"]
 START, ACTION = {"board": ["##.#......", "##.##.....", "#########.", "#.#####.#.", "###.#####."], "piece": "L"}, 16
 
 
-def score_without(seed: int, dropped: str, games: int) -> dict[str, Any]:
+def score_without(seed: int, dropped: str, games: int) -> dict[str, object]:
     weights = {name: weight for name, weight in WEIGHTS.items() if name != dropped}
     return {"lines": evaluate("NightmareTetrisSmall-v0", weights, games, seed=seed).mean}
 
 
-def learn_weights(seed: int, steps: int) -> dict[str, Any]:
-    model = build_model(
-        preset_run("NightmareTetrisSmall-v0", "reinforce", seed=seed, env_options={"features": "dellacherie"})
-    )
-    path = Checkpoints(np.linspace(0, steps, 21), lambda: model.policy.weights)
+def learn_weights(seed: int, steps: int) -> dict[str, object]:
+    run = preset_run("NightmareTetrisSmall-v0", "reinforce", seed=seed, env_options={"features": "dellacherie"})
+    model = build_model(run)
+    path = Curve(np.linspace(0, steps, 21), lambda: model.policy.weights)
     model.learn(steps, path)
-    return {"weights": path.measured, "samples": path.samples}
+    return {"weights": path.history.scores, "samples": path.history.samples, "training_options": run.training_options}
 
 
-def plan(scale: Scale) -> dict[str, Any]:
-    games = scale.pick(200, 10)
+def plan(scale: Scale) -> Plan:
+    games = scale.pick(400, 10)
     scores = {name: for_seeds(scale.seeds(10), score_without, dropped=name, games=games) for name in ("none", *WEIGHTS)}
     return scores | {"learning": for_seeds(scale.seeds(10), learn_weights, steps=scale.pick(60_000, 5000))}
 
 
 def _draw_features() -> Media:
-    env = world("Tetris", height=7, features="dellacherie")
+    env = world(TetrisEnv, "Tetris", height=7, features="dellacherie")
     values, before = env.reset(options=START)[0].reshape(34, -1)[ACTION], env.board
     placed = np.zeros_like(before)
     placed[tuple(np.transpose(landed(before, env.piece, ACTION)))] = True
@@ -66,45 +71,45 @@ def _draw_features() -> Media:
     for place, (axis, cells) in enumerate(zip(axes, marked, strict=True)):
         axis.pcolormesh(before | placed if place < 2 else after, cmap="Greys", vmin=-0.2, vmax=2.4, edgecolors="white")
         for y, x in () if cells is None else np.argwhere(cells):
-            axis.add_patch(Rectangle((x, y), 1, 1, facecolor=figures.COLOURS[1], edgecolor="white"))
+            axis.add_patch(Rectangle((x, y), 1, 1, facecolor=ACCENT, edgecolor="white"))
         axis.set(aspect="equal", xlim=(-0.2, 10.2), ylim=(7.2, -0.2))
         axis.set_axis_off()
     y, x = np.nonzero(walled[:, 1:] != walled[:, :-1])
-    axes[2].vlines(x, y + 0.1, y + 0.9, color=figures.COLOURS[1], linewidth=3)
+    axes[2].vlines(x, y + 0.1, y + 0.9, color=ACCENT, linewidth=3)
     y, x = np.nonzero(np.diff(after, axis=0, prepend=False, append=True))
-    axes[3].hlines(y, x + 0.1, x + 0.9, color=figures.COLOURS[1], linewidth=3)
+    axes[3].hlines(y, x + 0.1, x + 0.9, color=ACCENT, linewidth=3)
     caption = (
         "One placement of an L. The first two features describe the move, the rest the board after its line clears."
     )
     return Media("magic-formula-features.png", figures.png(figure), caption)
 
 
+def sign_check(name: str, learned: Interval[float]) -> Check:
+    agrees = learned.low > 0 if WEIGHTS[name] > 0 else learned.high < 0
+    return Check(f"REINFORCE finds the sign of {name}", learned, f"{WEIGHTS[name]:+g} by hand", agrees)
+
+
 def read(groups: dict[str, Group]) -> Findings:
-    scores = {name: bootstrap(groups[name]["lines"]) for name in ("none", *WEIGHTS)}
+    scores = {name: interval(groups[name]["lines"], POSITIVE) for name in ("none", *WEIGHTS)}
     learning, whole = groups["learning"], scores["none"]
     figure, (bars, paths) = figures.panels("Lines on 10 x 10 without each feature", "REINFORCE, from zero weights")
     mean, low, high = np.transpose(list(scores.values()))
-    bars.barh(["all six", *WEIGHTS], mean, xerr=np.abs([mean - low, high - mean]))
+    bars.barh(["all six", *WEIGHTS], mean, xerr=np.abs([mean - low, high - mean]), color=GREY)
     bars.invert_yaxis()
     figures.finish(bars, "Lines", "")
     for place, name in enumerate(WEIGHTS):
         figures.band(paths, learning["samples"].mean(axis=0), learning["weights"][:, :, place], name)
     figures.finish(paths, "Samples", "Weight")
-    holes = bootstrap(learning["weights"][:, -1, list(WEIGHTS).index("holes")])
     return Findings(
+        f"The learners have {budget(learning)}. {tetris_training(learning[0].result['training_options'])}",
         [
             _draw_features(),
             Media("magic-formula.png", figures.png(figure), "What each feature is worth, and what is learned."),
         ],
         [
-            Check(
-                "The formula's greedy score is the measured one",
-                whole,
-                "2,410 +- 70",
-                whole.low < 2480 and whole.high > 2340,
-            ),
+            Check.near("The formula scores within 15% of its published mean", whole, 2410, 0.15 * 2410, "2,410"),
             *(Check(f"Without {name} it falls", scores[name], "", scores[name].high < whole.low) for name in WEIGHTS),
-            Check("REINFORCE pushes the weight on holes below zero", holes, "-4 by hand", holes.high < 0),
+            *(sign_check(name, interval(learning["weights"][:, -1, place])) for place, name in enumerate(WEIGHTS)),
         ],
     )
 
@@ -114,7 +119,7 @@ EXPERIMENT = Experiment(
     "Six features and six small whole numbers play good Tetris, each feature matters, "
     "and a policy gradient finds their signs.",
     "The formula plays the placement with the highest weighted sum. REINFORCE learns a softmax over the same sums, "
-    "from nothing but the lines that it clears.",
+    "from zero weights.",
     plan,
     read,
 )

@@ -1,37 +1,43 @@
 """Kakade's two states."""
 
-from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit
 
 from nightmare_envs import exact
-from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Group, Scale
-from nightmare_envs.lab.experiments.lessons import draw_curves, trainings, world
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale
 from nightmare_envs.lab.reports import figures
-from nightmare_envs.lab.reports.intervals import bootstrap, number
+from nightmare_envs.lab.experiments.lessons import budget, count_of, draw_curves, finite, tetris_training, trainings, world
+from nightmare_envs.lab.reports.colours import ACCENT, GREY, SERIES, stock_colour
+from nightmare_envs.lab.reports.intervals import POSITIVE, SHARE, Interval, intervals
+from nightmare_envs.lab.reports.results import Group
+from nightmare_envs.lab.settings.run import Options
+from nightmare_envs.continuous.car import MountainCarEnv
+from nightmare_envs.finite.car_grid import MountainCarGridEnv
+from nightmare_envs.tetris.env import TetrisEnv
+from nightmare_envs.lab.reports.intervals import interval, number
 from nightmare_envs.lab.reports.page import Media
-from nightmare_envs.lab.runs.runner import Task
+from nightmare_envs.lab.runs.tasks import Task
 
-FLOWS: dict[str, tuple[dict[str, Any], float]] = {
+FLOWS: dict[str, tuple[Options, float]] = {
     "plain": ({}, 2.68e6),
     "natural": ({"natural": True}, 2.10),
     "damped": ({"natural": True, "damping": 1e-3}, 2.24),
 }
 
 
-def _policy(staying: Any) -> exact.Softmax:
+def _policy(staying: list[float]) -> exact.Softmax:
     """One weight for each state: the logit of staying there."""
     return exact.Softmax(logit(staying), features=[[[1, 0], [0, 0]], [[0, 1], [0, 0]]])
 
 
-def follow(**options: Any) -> dict[str, Any]:
-    path = exact.flow(world("TwoState").mdp, _policy([0.8, 0.1]), 1e8, until=1.5, average=True, **options)
+def follow(natural: bool = False, damping: float = 0.0) -> dict[str, object]:
+    path = exact.flow(finite("TwoState").mdp, _policy([0.8, 0.1]), 1e8, until=1.5, average=True, natural=natural, damping=damping)
     return {"times": path.times, "staying": expit(path.parameters), "rewards": path.objectives}
 
 
-def survey(points: int) -> dict[str, Any]:
-    mdp, axis = world("TwoState").mdp, (np.arange(points) + 0.5) / points
+def survey(points: int) -> dict[str, object]:
+    mdp, axis = finite("TwoState").mdp, (np.arange(points) + 0.5) / points
     policies = [_policy([x, y]) for y in axis for x in axis]
     return {
         "axis": axis,
@@ -41,8 +47,8 @@ def survey(points: int) -> dict[str, Any]:
     }
 
 
-def plan(scale: Scale) -> dict[str, Any]:
-    shared: dict[str, Any] = {"seeds": scale.seeds(5), "steps": scale.pick(None, 7000)}
+def plan(scale: Scale) -> Plan:
+    shared: Options = {"seeds": scale.seeds(10), "steps": scale.pick(None, 7000)}
     plain = {"learning_rate": 0.03, "policy_kwargs": {"optimizer_class": "torch.optim:SGD"}}
     return {name: [Task.of(f"flow-{name}", follow, **options)] for name, (options, _) in FLOWS.items()} | {
         "survey": [Task.of("survey", survey, points=scale.pick(14, 5))],
@@ -70,22 +76,23 @@ def read(groups: dict[str, Group]) -> Findings:
         )
         axis.plot(
             *np.transpose(paths[name]["staying"]),
-            color=figures.COLOURS[1],
+            color=ACCENT,
             linewidth=2.5,
             marker="o",
             markevery=[0],
             clip_on=False,
         )
-        axis.set(xlabel="Chance of staying in the first state", ylabel="In the second", xlim=(0, 1), ylim=(0, 1))
+        axis.set(xlabel="Probability of staying in the first state", ylabel="In the second", xlim=(0, 1), ylim=(0, 1))
     for name, path in paths.items():
         timing.plot(path["times"][1:], path["rewards"][1:], label=name)
     figures.finish(timing, "Time", "Average reward", log_x=True)
     draw_curves(sampled, learners, "Return over 200 steps")
 
     first, ends = paths["plain"]["rewards"][0], {name: path["times"][-1] for name, path in paths.items()}
-    scores = {label: bootstrap(group["score"]) for label, group in learners.items()}
+    scores = {label: interval(group["score"]) for label, group in learners.items()}
     gap = scores["NPG"].low > scores["REINFORCE, SGD"].high
     return Findings(
+        f"Each sampled learner has {budget(groups['NPG'])}.",
         [Media("plateau.png", figures.png(figure), "Arrows show directions only. The plain path hugs the right edge.")],
         [
             Check("The first policy's average reward", f"{first:.4f}", "0.6909", abs(first - 0.6909) < 1e-4),

@@ -1,33 +1,39 @@
 """A policy can be far simpler than its value function."""
 
-from typing import Any
 
 import numpy as np
 
 from nightmare_envs import evaluate, exact
-from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Group, Scale
-from nightmare_envs.lab.experiments.lessons import draw_curves, trainings, world
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale
 from nightmare_envs.lab.reports import figures
-from nightmare_envs.lab.reports.intervals import bootstrap, number
+from nightmare_envs.lab.experiments.lessons import budget, count_of, draw_curves, finite, tetris_training, trainings, world
+from nightmare_envs.lab.reports.colours import ACCENT, GREY, SERIES, stock_colour
+from nightmare_envs.lab.reports.intervals import POSITIVE, SHARE, Interval, intervals
+from nightmare_envs.lab.reports.results import Group
+from nightmare_envs.lab.settings.run import Options
+from nightmare_envs.continuous.car import MountainCarEnv
+from nightmare_envs.finite.car_grid import MountainCarGridEnv
+from nightmare_envs.tetris.env import TetrisEnv
+from nightmare_envs.lab.reports.intervals import interval, number
 from nightmare_envs.lab.reports.page import Media
 
 
-def plan(scale: Scale) -> dict[str, Any]:
-    shared: dict[str, Any] = {
-        "seeds": scale.seeds(5),
+def plan(scale: Scale) -> Plan:
+    shared: Options = {
+        "seeds": scale.seeds(10),
         "policy": "LinearPolicy",
         "steps": scale.pick(300_000, 8000),
         "points": 8,
     }
     settling = {"cg_damping": 1e-4, "learning_rate": 0.01, "target_kl": "geometric:0.1:0.01", "average_last": 0.3}
     return {
-        "NPG": trainings("MountainCar", "npg", film=not scale.quick, options=settling, **shared),
+        "NPG": trainings("MountainCar", "npg", video=not scale.quick, options=settling, **shared),
         "PPO": trainings("MountainCar", "ppo", options={"learning_rate": 0.03}, **shared),
     }
 
 
 def read(groups: dict[str, Group]) -> Findings:
-    grid = world("MountainCarGrid")
+    grid = world(MountainCarGridEnv, "MountainCarGrid")
     values, live = exact.policy_iteration(grid.mdp).values, ~grid.mdp.terminal
     optimum, simple = grid.mdp.start @ values, evaluate("NightmareMountainCar-v0", "expert", 1000)
     design = np.pad(grid.coordinates[live], ((0, 0), (0, 1)), constant_values=1)
@@ -37,7 +43,7 @@ def read(groups: dict[str, Group]) -> Findings:
     shown = {"origin": "lower", "extent": (-1.2, 0.6, -0.07, 0.07), "aspect": "auto"}
     figure.colorbar(value.imshow(values.reshape(57, 73), **shown))
     policy.imshow(
-        world("MountainCar").controller("expert")(grid.coordinates).reshape(57, 73),
+        world(MountainCarEnv, "MountainCar").controller("expert")(grid.coordinates).reshape(57, 73),
         cmap="PRGn",
         vmin=-2,
         vmax=4,
@@ -50,12 +56,14 @@ def read(groups: dict[str, Group]) -> Findings:
     figures.level(curves, simple.mean, "simple policy")
     draw_curves(curves, groups)
 
-    learned, reached = bootstrap(groups["NPG"]["score"]), 1 - groups["NPG"]["capped"].mean()
-    films = [Media("simple-policy.mp4", film, "NPG's linear policy.") for film in groups["NPG"].films()]
+    learned, reached = interval(groups["NPG"]["score"]), 1 - groups["NPG"]["capped"].mean()
+    nominal = groups["NPG"][0].settings["training_options"]["nominal_share"]
+    videos = [Media("simple-policy.mp4", video, "NPG's linear policy.") for video in groups["NPG"].videos()]
     return Findings(
+        f"Each has {budget(groups['NPG'])}, and {nominal:.0%} of its episodes have the nominal start.",
         [
             Media("simple-policy.png", figures.png(figure), "The value has a spiral cliff; the policy needs a line."),
-            *films,
+            *videos,
         ],
         [
             Check("A plane leaves over half of the value's variance", f"{unexplained:.0%}", "", unexplained > 0.5),
@@ -77,7 +85,7 @@ def read(groups: dict[str, Group]) -> Findings:
                 "-119.4 pushing with the velocity",
                 learned.low > -130,
             ),
-            Check("PPO's linear policy", bootstrap(groups["PPO"]["score"])),
+            Check("PPO's linear policy", interval(groups["PPO"]["score"])),
         ],
     )
 

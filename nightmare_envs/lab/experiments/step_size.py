@@ -1,22 +1,28 @@
 """How far a gradient can be trusted."""
 
-from typing import Any
 
 import numpy as np
 from scipy.special import rel_entr
 
 from nightmare_envs import exact
-from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Group, Scale
-from nightmare_envs.lab.experiments.lessons import count_of, draw_curves, trainings, world
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale
 from nightmare_envs.lab.reports import figures
-from nightmare_envs.lab.reports.intervals import bootstrap, number
+from nightmare_envs.lab.experiments.lessons import budget, count_of, draw_curves, finite, tetris_training, trainings, world
+from nightmare_envs.lab.reports.colours import ACCENT, GREY, SERIES, stock_colour
+from nightmare_envs.lab.reports.intervals import POSITIVE, SHARE, Interval, intervals
+from nightmare_envs.lab.reports.results import Group
+from nightmare_envs.lab.settings.run import Options
+from nightmare_envs.continuous.car import MountainCarEnv
+from nightmare_envs.finite.car_grid import MountainCarGridEnv
+from nightmare_envs.tetris.env import TetrisEnv
+from nightmare_envs.lab.reports.intervals import interval, number
 from nightmare_envs.lab.reports.page import Media
 
 STEPS = (0.01, 0.1, 1.0)
 
 
-def plan(scale: Scale) -> dict[str, Any]:
-    shared: dict[str, Any] = {
+def plan(scale: Scale) -> Plan:
+    shared: Options = {
         "seeds": scale.seeds(10),
         "steps": scale.pick(60_000, 5000),
         "episodes": 200,
@@ -24,7 +30,7 @@ def plan(scale: Scale) -> dict[str, Any]:
     }
     batch = {"n_steps": 32, "normalize_advantage": False}
     fixed = {
-        f"fixed step {size:g}": trainings(
+        f"NPG, fixed step {size:g}": trainings(
             "ShortCorridor", "npg", options={**batch, "step_size": size, "target_kl": 1e9}, **shared
         )
         for size in STEPS
@@ -37,7 +43,7 @@ def plan(scale: Scale) -> dict[str, Any]:
 
 def _along_the_gradient(sizes: np.ndarray) -> dict[str, np.ndarray]:
     """From the corridor's first policy, exactly: the true gain, the surrogate's, and how far policy and visits move."""
-    mdp, old = world("ShortCorridor").mdp, exact.Softmax([[3.0, 0.0]])
+    mdp, old = finite("ShortCorridor").mdp, exact.Softmax([[3.0, 0.0]])
     direction, visits, gains = exact.natural_gradient(mdp, old), exact.visits(mdp, old), exact.advantages(mdp, old)
     policies = [exact.Softmax(old.parameters + size * direction / np.ptp(direction)) for size in sizes]
     return {
@@ -62,10 +68,11 @@ def read(groups: dict[str, Group]) -> Findings:
     draw_curves(curves, groups)
 
     collapsed = {label: group["exact_value"] < -100 for label, group in groups.items()}
-    ratio, trusted = line["true"][0] / line["predicted"][0], bootstrap(groups["TRPO"]["exact_value"])
+    ratio, trusted = line["true"][0] / line["predicted"][0], interval(groups["TRPO"]["exact_value"])
     far = f"{number(line['true'][-1])} for a predicted {number(line['predicted'][-1])}"
-    worst = f"fixed step {STEPS[-1]:g}"
+    worst = f"NPG, fixed step {STEPS[-1]:g}"
     return Findings(
+        f"Each learner has {budget(groups['TRPO'])}.",
         [Media("step-size.png", figures.png(figure), "Left and middle are exact. On the right, NPG has fixed steps.")],
         [
             Check("For a small step, true gain over predicted is 1", number(ratio), "1", abs(ratio - 1) < 0.02),

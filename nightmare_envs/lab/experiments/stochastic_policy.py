@@ -1,27 +1,33 @@
 """The short corridor."""
 
-from typing import Any
 
 import numpy as np
 
 from nightmare_envs import exact
-from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
-from nightmare_envs.lab.experiments.lessons import draw_curves, trainings, world
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale, for_seeds
 from nightmare_envs.lab.experiments.value_learners import TabularLearner
 from nightmare_envs.lab.reports import figures
-from nightmare_envs.lab.reports.intervals import bootstrap
+from nightmare_envs.lab.experiments.lessons import budget, count_of, draw_curves, finite, tetris_training, trainings, world
+from nightmare_envs.lab.reports.colours import ACCENT, GREY, SERIES, stock_colour
+from nightmare_envs.lab.reports.intervals import POSITIVE, SHARE, Interval, intervals
+from nightmare_envs.lab.reports.results import Group
+from nightmare_envs.lab.settings.run import Options
+from nightmare_envs.continuous.car import MountainCarEnv
+from nightmare_envs.finite.car_grid import MountainCarGridEnv
+from nightmare_envs.tetris.env import TetrisEnv
+from nightmare_envs.lab.reports.intervals import interval
 from nightmare_envs.lab.reports.page import Media
 
 LEARNERS, BEST = ("REINFORCE", "NPG", "PPO"), 2 - 2**0.5
 
 
-def learn_values(seed: int, steps: int) -> dict[str, Any]:
-    table = TabularLearner("SARSA", "NightmareShortCorridor-v0", seed).learn(steps).policy()
-    return {"table": table, "exact_value": exact.expected_return(world("ShortCorridor").mdp, table)}
+def learn_values(seed: int, steps: int) -> dict[str, object]:
+    table = TabularLearner("SARSA", "NightmareShortCorridor-v0", seed, {}).learn(steps).policy()
+    return {"table": table, "exact_value": exact.expected_return(finite("ShortCorridor").mdp, table)}
 
 
-def plan(scale: Scale) -> dict[str, Any]:
-    seeds, steps = scale.seeds(10), scale.pick(200_000, 9000)
+def plan(scale: Scale) -> Plan:
+    seeds, steps = scale.seeds(10), scale.pick(200_000, 40_000)
     gradients = {
         name: trainings("ShortCorridor", name.lower(), seeds, steps=steps, episodes=1000, points=8) for name in LEARNERS
     }
@@ -29,19 +35,20 @@ def plan(scale: Scale) -> dict[str, Any]:
 
 
 def read(groups: dict[str, Group]) -> Findings:
-    mdp, chances = world("ShortCorridor").mdp, np.linspace(0.04, 0.97, 94)
+    mdp, probabilities = finite("ShortCorridor").mdp, np.linspace(0.04, 0.97, 94)
     figure, (landscape, curves) = figures.panels("Where each seed ends", "Learning")
     for label, group in groups.items():
-        landscape.plot(group["table"][:, 0, 1], group["exact_value"], "o", label=label, alpha=0.6)
-    landscape.plot(chances, [exact.expected_return(mdp, [[1 - p, p]]) for p in chances], color=figures.GREY, zorder=0)
-    figures.finish(landscape, "Chance of going right", "Exact value")
+        landscape.plot(group["table"][:, 0, 1], group["exact_value"], "o", label=label, alpha=0.6, color=stock_colour(label))
+    landscape.plot(probabilities, [exact.expected_return(mdp, [[1 - p, p]]) for p in probabilities], color=GREY, zorder=0)
+    figures.finish(landscape, "Probability of going right", "Exact value")
     figures.level(curves, -11.657, "best")
     draw_curves(curves, {label: groups[label] for label in LEARNERS})
     found, values = (
-        {label: bootstrap(groups[label]["table"][:, 0, 1]) for label in LEARNERS},
-        bootstrap(groups["SARSA"]["exact_value"]),
+        {label: interval(groups[label]["table"][:, 0, 1], SHARE) for label in LEARNERS},
+        interval(groups["SARSA"]["exact_value"]),
     )
     return Findings(
+        f"The policy gradients each have {budget(groups['NPG'])}, and SARSA {budget(groups['SARSA'])}.",
         [
             Media(
                 "stochastic-policy.png",
@@ -51,7 +58,7 @@ def read(groups: dict[str, Group]) -> Findings:
         ],
         [
             *(
-                Check(f"{label} goes right within 0.03 of the best chance", p, "0.586", abs(p.mean - BEST) < 0.03)
+                Check.near(f"{label} goes right within 0.03 of the best probability", p, BEST, 0.03, "0.586")
                 for label, p in found.items()
             ),
             Check(
@@ -66,10 +73,10 @@ def read(groups: dict[str, Group]) -> Findings:
 
 EXPERIMENT = Experiment(
     "A stochastic optimum",
-    "Where states look alike, a policy gradient finds the best chance, 0.586, "
+    "Where states look alike, a policy gradient finds the best probability, 0.586, "
     "which epsilon-greedy values cannot express.",
     "The corridor's three states look the same, and the second reverses the moves, so every deterministic policy loops "
-    "for ever. The policy gradients start at a chance of 0.05 of going right. SARSA's policy is taken as it stands at "
+    "for ever. The policy gradients start at a probability of 0.05 of going right. SARSA's policy is taken as it stands at "
     "the end; while it learns, its flipping values act as a sort of memory.",
     plan,
     read,

@@ -1,14 +1,20 @@
 """The published controllers, and what is learned here."""
 
-from typing import Any
 
 import numpy as np
 
 from nightmare_envs import tetris
-from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
-from nightmare_envs.lab.experiments.lessons import draw_curves, trainings
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale, for_seeds
 from nightmare_envs.lab.reports import figures
-from nightmare_envs.lab.reports.intervals import bootstrap
+from nightmare_envs.lab.experiments.lessons import budget, count_of, draw_curves, finite, tetris_training, trainings, world
+from nightmare_envs.lab.reports.colours import ACCENT, GREY, SERIES, stock_colour
+from nightmare_envs.lab.reports.intervals import POSITIVE, SHARE, Interval, intervals
+from nightmare_envs.lab.reports.results import Group
+from nightmare_envs.lab.settings.run import Options
+from nightmare_envs.continuous.car import MountainCarEnv
+from nightmare_envs.finite.car_grid import MountainCarGridEnv
+from nightmare_envs.tetris.env import TetrisEnv
+from nightmare_envs.lab.reports.intervals import interval
 from nightmare_envs.lab.reports.page import Media, Table
 
 PUBLISHED = {
@@ -19,26 +25,29 @@ PUBLISHED = {
     "best": ("", "see the presets best and tall"),
 }
 RECORDS, CBMPI = (5379, 51e6), 4200
+FEWEST_ESTIMATES = 8
+"""A small estimate of a rare death is mostly 0, and a few of them may agree by luck."""
 
 
-def measure(seed: int, controller: str, games: int, copies: int) -> dict[str, Any]:
+def measure(seed: int, controller: str, games: int, copies: int) -> dict[str, object]:
     tall = tetris.estimate(controller, seed=seed, copies=copies, repeats=2, threads=1)
     return {"small": tetris.play(controller, games, seed=seed, threads=1).lines.mean(), "deaths": 1 / tall.lines}
 
 
-def plan(scale: Scale) -> dict[str, Any]:
+def plan(scale: Scale) -> Plan:
     sizes, seeds = {"games": scale.pick(100, 5), "copies": scale.pick(1200, 100)}, scale.seeds(5)
-    shared: dict[str, Any] = {"points": 7, "episodes": scale.pick(1000, 5), "steps": scale.pick(8_000_000, 40_000)}
-    return {name: for_seeds(scale.seeds(8), measure, controller=name, **sizes) for name in PUBLISHED} | {
+    repeats = range(max(scale.given_seeds or 0, FEWEST_ESTIMATES))
+    shared: Options = {"points": 7, "episodes": scale.pick(1000, 5), "steps": scale.pick(8_000_000, 40_000)}
+    return {name: for_seeds(repeats, measure, controller=name, **sizes) for name in PUBLISHED} | {
         algo.upper(): trainings("TetrisSmall", algo, seeds, **shared) for algo in ("npg", "ppo")
     }
 
 
-def _tall(group: Group) -> tuple[float, ...]:
+def tall_lines(group: Group) -> Interval[float]:
     """Lines on 10 x 20, with their interval. It is the rates of death that average."""
-    mean, low, high = bootstrap(group["deaths"])
+    mean, low, high = interval(group["deaths"], POSITIVE)
     with np.errstate(divide="ignore"):
-        return tuple(1 / np.array([mean, high, low]))
+        return Interval(*(1 / np.array([mean, high or np.inf, low])).tolist())
 
 
 def read(groups: dict[str, Group]) -> Findings:
@@ -50,8 +59,8 @@ def read(groups: dict[str, Group]) -> Findings:
     rows = [
         [
             name,
-            str(bootstrap(groups[name]["small"])),
-            "{:.3g} [{:.3g}, {:.3g}]".format(*np.divide(_tall(groups[name]), 1e6)),
+            str(interval(groups[name]["small"], POSITIVE)),
+            str(tall_lines(groups[name])),
             *known,
             "",
         ]
@@ -61,25 +70,26 @@ def read(groups: dict[str, Group]) -> Findings:
         rows.append(
             [
                 label,
-                str(bootstrap(group["score"])),
+                str(interval(group["score"], POSITIVE)),
                 "",
                 "",
                 f"{group['samples'].mean():,.0f}",
                 f"{group['seconds'].mean():.0f}",
             ]
         )
-    head = ["Policy", "10 x 10, played", "10 x 20, millions, estimated", "Published", "Samples", "Seconds"]
-    small, tall, learned = bootstrap(groups["best"]["small"]), _tall(groups["best"]), bootstrap(groups["NPG"]["score"])
+    head = ["Policy", "10 x 10, played", "10 x 20, estimated", "Published", "Samples", "Seconds"]
+    small, tall, learned = interval(groups["best"]["small"]), tall_lines(groups["best"]), interval(groups["NPG"]["score"])
     return Findings(
+        f"NPG and PPO each have {budget(groups['NPG'])}. {tetris_training(groups['NPG'][0].settings['training_options'])}",
         [Media("tetris.png", figures.png(figure), "From zero weights, on the nine published features.")],
         [
-            Check("On the same features, NPG's mean reaches CBMPI's", learned, "4,200", learned.mean >= CBMPI),
+            Check("On the same features, NPG's mean reaches CBMPI's, and its interval is above nine tenths of that", learned, "4,200", learned.mean >= CBMPI and learned.low > 0.9 * CBMPI),
             Check("With 44 features, best doubles the record on 10 x 10", small, "5,379", small.low > 2 * RECORDS[0]),
             Check(
                 "By estimate, it doubles the record on 10 x 20",
-                rows[len(PUBLISHED) - 1][2],
-                "51",
-                tall[1] > 2 * RECORDS[1],
+                tall,
+                "51 million",
+                tall.low > 2 * RECORDS[1],
             ),
         ],
         [
@@ -95,8 +105,7 @@ def read(groups: dict[str, Group]) -> Findings:
 EXPERIMENT = Experiment(
     "Tetris",
     "The natural policy gradient matches the published learners on their features, and beats the records with more.",
-    "All of these are reactive: no preview, no search. NPG and PPO learn on 8 rows, where deaths are common, and "
-    "are paid for each piece that they survive. The controller best was trained by NPG from zero, on more features "
+    "All of these are reactive: no preview, no search. The controller best was trained by NPG from zero, on more features "
     "than these published controllers use. Games on 10 x 20 last too long to average, so those scores are estimated "
     "by multilevel splitting.",
     plan,

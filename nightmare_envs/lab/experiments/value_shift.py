@@ -1,23 +1,29 @@
 """Fitted values, where there are no data."""
 
-from typing import Any
 
 import numpy as np
 
 from nightmare_envs import exact
 from nightmare_envs.finite.env import to_rows
-from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
-from nightmare_envs.lab.experiments.lessons import trainings, world
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale, for_seeds
 from nightmare_envs.lab.reports import figures
-from nightmare_envs.lab.reports.intervals import bootstrap, number
+from nightmare_envs.lab.experiments.lessons import budget, count_of, draw_curves, finite, tetris_training, trainings, world
+from nightmare_envs.lab.reports.colours import ACCENT, GREY, SERIES, stock_colour
+from nightmare_envs.lab.reports.intervals import POSITIVE, SHARE, Interval, intervals
+from nightmare_envs.lab.reports.results import Group
+from nightmare_envs.lab.settings.run import Options
+from nightmare_envs.continuous.car import MountainCarEnv
+from nightmare_envs.finite.car_grid import MountainCarGridEnv
+from nightmare_envs.tetris.env import TetrisEnv
+from nightmare_envs.lab.reports.intervals import interval, number
 from nightmare_envs.lab.reports.page import Media
 
 SIZE, SAMPLES = 12, 60
 
 
-def fit_backwards(seed: int) -> dict[str, Any]:
+def fit_backwards(seed: int) -> dict[str, object]:
     """Layer by layer from the end, fit each action's Q as a line in the row, to moves within the lower half."""
-    env, generator, rows = world("TwoHalves"), np.random.default_rng(seed), np.arange(SIZE)
+    env, generator, rows = finite("TwoHalves"), np.random.default_rng(seed), np.arange(SIZE)
     q = np.zeros((SIZE * SIZE, 3))
     for layer in range(SIZE - 2, -1, -1):
         for action in range(3):
@@ -34,17 +40,17 @@ def fit_backwards(seed: int) -> dict[str, Any]:
     }
 
 
-def plan(scale: Scale) -> dict[str, Any]:
+def plan(scale: Scale) -> Plan:
     steps = scale.pick(60_000, 5000)
     return {
         "lower": for_seeds(scale.seeds(20), fit_backwards),
-        "NPG": trainings("TwoHalves", "npg", scale.seeds(5), steps=steps, points=1),
-        "PPO": trainings("TwoHalves", "ppo", scale.seeds(5), steps=steps, points=1),
+        "NPG": trainings("TwoHalves", "npg", scale.seeds(10), steps=steps, points=1),
+        "PPO": trainings("TwoHalves", "ppo", scale.seeds(10), steps=steps, points=1),
     }
 
 
 def read(groups: dict[str, Group]) -> Findings:
-    mdp, lower = world("TwoHalves").mdp, groups["lower"]
+    mdp, lower = finite("TwoHalves").mdp, groups["lower"]
     true = exact.policy_iteration(mdp).values.reshape(SIZE, SIZE)
     errors, best = lower["values"] - true, true[-1, 0]
     figure, (left, middle, right) = figures.panels("True values", "Fitted values, and the greedy path", "Overestimate")
@@ -52,16 +58,17 @@ def read(groups: dict[str, Group]) -> Findings:
         figure.colorbar(axis.imshow(values, vmin=true.min(), vmax=lower["values"].max(), aspect="auto"))
         axis.axhline(SIZE / 2 - 0.5, color="white", linestyle="--")
         axis.set(xlabel="Layer", ylabel="Row")
-    middle.plot(lower["visits"][0].argmax(axis=0)[:-1], color=figures.COLOURS[1], marker=".")
+    middle.plot(lower["visits"][0].argmax(axis=0)[:-1], color=ACCENT, marker=".")
     for label, half in (("upper half", errors[:, : SIZE // 2]), ("lower half", errors[:, SIZE // 2 :])):
         figures.band(right, range(SIZE), half.mean(axis=1), label)
     figures.finish(right, "Layer", "Fitted less true value")
 
-    upper, score = bootstrap(errors[:, : SIZE // 2, :-1].mean(axis=(1, 2))), bootstrap(lower["score"])
-    drift = bootstrap(lower["visits"][:, : SIZE // 2].sum(axis=(1, 2)))
-    growth = bootstrap(errors[:, :, 0].mean(axis=1) - errors[:, :, -2].mean(axis=1))
-    npg = bootstrap(groups["NPG"]["score"])
+    upper, score = interval(errors[:, : SIZE // 2, :-1].mean(axis=(1, 2))), interval(lower["score"])
+    drift = interval(lower["visits"][:, : SIZE // 2].sum(axis=(1, 2)))
+    growth = interval(errors[:, :, 0].mean(axis=1) - errors[:, :, -2].mean(axis=1))
+    npg = interval(groups["NPG"]["score"])
     return Findings(
+        f"Each fit has {SAMPLES} moves, on {len(lower)} seeds. NPG and PPO each have {budget(groups['NPG'])}.",
         [Media("value-shift.png", figures.png(figure), "The data lie below the dashed line.")],
         [
             Check("Values are overestimated in the upper half", upper, "0", upper.low > 0),
@@ -69,7 +76,7 @@ def read(groups: dict[str, Group]) -> Findings:
             Check("It earns less than half the best return", score, number(best), score.high < best / 2),
             Check("The error is larger in the first layer than in the last", growth, "0", growth.low > 0),
             Check("NPG, learning from its own visits, gets 95% of the best", npg, number(best), npg.low > 0.95 * best),
-            Check("PPO", bootstrap(groups["PPO"]["score"]), number(best)),
+            Check("PPO", interval(groups["PPO"]["score"]), number(best)),
         ],
     )
 

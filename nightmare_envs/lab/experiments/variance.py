@@ -1,5 +1,6 @@
 """Each estimator against the exact gradient."""
 
+
 from typing import Any
 
 import numpy as np
@@ -7,15 +8,23 @@ import torch
 
 from nightmare_envs import FiniteMDP, FiniteMDPEnv, exact
 from nightmare_envs.batch import NativeBatch
-from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Group, Scale, for_seeds
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale, for_seeds
 from nightmare_envs.lab.reports import figures
-from nightmare_envs.lab.reports.intervals import bootstrap
+from nightmare_envs.lab.experiments.lessons import budget, count_of, draw_curves, finite, tetris_training, trainings, world
+from nightmare_envs.lab.reports.colours import ACCENT, GREY, SERIES, stock_colour
+from nightmare_envs.lab.reports.intervals import POSITIVE, SHARE, Interval, intervals
+from nightmare_envs.lab.reports.results import Group
+from nightmare_envs.lab.settings.run import Options
+from nightmare_envs.continuous.car import MountainCarEnv
+from nightmare_envs.finite.car_grid import MountainCarGridEnv
+from nightmare_envs.tetris.env import TetrisEnv
+from nightmare_envs.lab.reports.intervals import interval
 from nightmare_envs.lab.reports.page import Media
 from nightmare_envs.lab.runs.models import spread_seed
 from sb3_extras import REINFORCE
 from sb3_extras.rollouts.batched_env import BatchedVecEnv
 
-ESTIMATORS: dict[str, dict[str, Any]] = {
+ESTIMATORS: dict[str, Options] = {
     "total return": {"returns": "total", "baseline": None},
     "reward to go": {"baseline": None},
     "mean baseline": {"baseline": "mean"},
@@ -23,7 +32,7 @@ ESTIMATORS: dict[str, dict[str, Any]] = {
     "value baseline": {"baseline": "value"},
 }
 HORIZONS, OFFSETS, LAMBDAS = (2, 4, 8, 16, 32), (1, 10, 100), (0.0, 0.25, 0.5, 0.75, 1.0)
-EPISODES, USUAL_HORIZON = 8, 8
+EPISODES, BIAS_EPISODES, USUAL_HORIZON = 8, 512, 8
 
 
 def _unrolled(horizon: int, offset: float) -> FiniteMDP:
@@ -35,13 +44,13 @@ def _unrolled(horizon: int, offset: float) -> FiniteMDP:
 
 
 def _measure(
-    seed: int, batches: int, horizon: int, offset: float, critic_trust: float = 1, **options: Any
+    seed: int, batches: int, horizon: int, offset: float, critic_trust: float = 1, episodes: int = EPISODES, **options: Any
 ) -> list[float]:
     """The squared bias and the variance per episode, over the squared length of the true gradient."""
     mdp = _unrolled(horizon, offset)
-    envs = BatchedVecEnv(NativeBatch(FiniteMDPEnv(mdp), EPISODES, autoreset_mode="SameStep"))
+    envs = BatchedVecEnv(NativeBatch(FiniteMDPEnv(mdp), episodes, autoreset_mode="SameStep"))
     model = REINFORCE(
-        "TabularPolicy", envs, gamma=1, n_episodes=EPISODES, seed=spread_seed(seed)[0], device="cpu", **options
+        "TabularPolicy", envs, gamma=1, n_episodes=episodes, seed=spread_seed(seed)[0], device="cpu", **options
     )
     values = exact.values(mdp, exact.uniform_policy(mdp)).reshape(-1, 2)
     blind = values.mean(axis=1, keepdims=True)
@@ -52,22 +61,23 @@ def _measure(
     spread = samples.var(axis=0, ddof=1).sum()
     return [
         (np.square(samples.mean(axis=0) - true).sum() - spread / batches) / (true @ true),
-        EPISODES * spread / (true @ true),
+        episodes * spread / (true @ true),
     ]
 
 
-def measure_estimator(seed: int, batches: int, **options: Any) -> dict[str, Any]:
+def measure_estimator(seed: int, batches: int, **options: Any) -> dict[str, object]:
     return {
         "by_horizon": [_measure(seed, batches, horizon, 0, **options) for horizon in HORIZONS],
+        "bias": _measure(seed, batches, USUAL_HORIZON, 0, episodes=BIAS_EPISODES, **options)[0],
         "by_offset": [_measure(seed, batches, USUAL_HORIZON, offset, **options) for offset in OFFSETS],
     }
 
 
-def measure_gae(seed: int, batches: int) -> dict[str, Any]:
+def measure_gae(seed: int, batches: int) -> dict[str, object]:
     return {"by_lambda": [_measure(seed, batches, USUAL_HORIZON, 0, 0, gae_lambda=value) for value in LAMBDAS]}
 
 
-def plan(scale: Scale) -> dict[str, Any]:
+def plan(scale: Scale) -> Plan:
     seeds, batches = scale.seeds(8), scale.pick(40, 4)
     ladder = {
         name: for_seeds(seeds, measure_estimator, batches=batches, **options) for name, options in ESTIMATORS.items()
@@ -80,8 +90,8 @@ def read(groups: dict[str, Group]) -> Findings:
         "Longer episodes", "A constant added to rewards", "GAE with a poor critic"
     )
     for name in ESTIMATORS:
-        figures.band(horizons, HORIZONS, groups[name]["by_horizon"][:, :, 1], name)
-        figures.band(offsets, OFFSETS, groups[name]["by_offset"][:, :, 1], name)
+        figures.band(horizons, HORIZONS, groups[name]["by_horizon"][:, :, 1], name, bounds=POSITIVE)
+        figures.band(offsets, OFFSETS, groups[name]["by_offset"][:, :, 1], name, bounds=POSITIVE)
     gae = groups["gae"]["by_lambda"]
     for place, name in enumerate(("squared bias", "variance")):
         figures.band(lambdas, LAMBDAS, gae[:, :, place], name)
@@ -91,19 +101,21 @@ def read(groups: dict[str, Group]) -> Findings:
     lambdas.set_yscale("symlog", linthresh=0.1)
 
     usual = {name: groups[name]["by_horizon"][:, HORIZONS.index(USUAL_HORIZON)] for name in ESTIMATORS}
-    spreads = {name: bootstrap(values[:, 1]) for name, values in usual.items()}
-    biases = {name: bootstrap(values[:, 0]) for name, values in usual.items()}
+    spreads = {name: interval(values[:, 1]) for name, values in usual.items()}
+    biases = {name: interval(groups[name]["bias"]) for name in ESTIMATORS}
     total, to_go, *_, value = spreads.values()
     growth = {
-        name: bootstrap(np.divide(*groups[name]["by_offset"][:, [-1, 0], 1].T))
+        name: interval(np.divide(*groups[name]["by_offset"][:, [-1, 0], 1].T))
         for name in ("reward to go", "value baseline")
     }
-    traded, saved = bootstrap(gae[:, 0, 0]), bootstrap(gae[:, -1, 1] - gae[:, 0, 1])
+    traded, saved = interval(gae[:, 0, 0]), interval(gae[:, -1, 1] - gae[:, 0, 1])
     return Findings(
+        f"Each variance is from {groups['total return'].setting('batches')} batches of {EPISODES} episodes, and each "
+        f"bias from as many of {BIAS_EPISODES}, on {len(gae)} seeds. Statements are for a horizon of {USUAL_HORIZON}.",
         [Media("variance.png", figures.png(figure), "All are relative to the squared length of the true gradient.")],
         [
             *(
-                Check(f"The {name} has no squared bias to see", bias, "0", bias.low < 0.02)
+                Check.near(f"The {name} has a squared bias under 0.02", bias, 0, 0.02, "0")
                 for name, bias in biases.items()
             ),
             Check(
@@ -119,12 +131,7 @@ def read(groups: dict[str, Group]) -> Findings:
                 "",
                 growth["reward to go"].low > 100,
             ),
-            Check(
-                "It leaves the value baseline's alone",
-                growth["value baseline"],
-                "1",
-                abs(growth["value baseline"].mean - 1) < 0.05,
-            ),
+            Check.near("It leaves the value baseline's within 5%", growth["value baseline"], 1, 0.05, "1"),
             Check("Lambda 0 with a poor critic is biased", traded, "", traded.low > 0),
             Check("It saves variance against lambda 1", saved, "", saved.low > 0),
         ],
@@ -134,9 +141,9 @@ def read(groups: dict[str, Group]) -> Findings:
 EXPERIMENT = Experiment(
     "Variance",
     "Reward to go and baselines cut the variance without bias; GAE cuts it further, at the price of bias.",
-    "The gradient of the uniform policy in the two-state world is estimated again and again from 8 episodes, and "
+    "The gradient of the uniform policy in the two-state world is estimated again and again, and "
     "compared with the exact one. The value baseline has the true values. GAE's poor critic knows the time and not the "
-    "state. Statements are for a horizon of 8.",
+    "state.",
     plan,
     read,
 )

@@ -1,44 +1,65 @@
 """The look that every figure shares. Figures are made without pyplot, so none needs a display."""
 
 import io
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, NullFormatter
+from matplotlib.ticker import EngFormatter, LogFormatter, NullFormatter
+from numpy.typing import ArrayLike
 
-from nightmare_envs.lab.reports.intervals import bootstrap
+from nightmare_envs.lab.reports.colours import GREY, SERIES, stock_colour
+from nightmare_envs.lab.reports.intervals import Bounds, intervals, number
 
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
-GREY = "#666666"
+_DASHES = ("-", "--", ":", "-.")
 
 
-def panels(*titles: str, height: float = 3.5, columns: int | None = None) -> tuple[Figure, list[Any]]:
+def panels(*titles: str, height: float = 3.5, columns: int | None = None) -> tuple[Figure, list[Axes]]:
     columns = columns or len(titles)
     rows = -(-len(titles) // columns)
     figure = Figure((10 if columns > 1 else 7.5, height * rows), layout="constrained")
     axes = [figure.add_subplot(rows, columns, place + 1) for place in range(len(titles))]
     for axis, title in zip(axes, titles, strict=True):
-        axis.set_title(title, fontsize=10.5, loc="left")
-        axis.set_prop_cycle(color=COLOURS)
+        axis.set_title(plain(title), fontsize=10.5, loc="left")
+        axis.set_prop_cycle(color=SERIES)
         axis.spines[["top", "right"]].set_visible(False)
         axis.tick_params(labelsize=9)
     return figure, axes
 
 
-def band(axis: Any, x: Any, by_seed: Any, label: str, **style: Any) -> None:
-    """The mean over seeds as a line, with its interval shaded."""
-    mean, low, high = bootstrap(by_seed)
-    (line,) = axis.plot(x, mean, label=label, **style)
-    axis.fill_between(x, low, high, color=line.get_color(), alpha=0.18, linewidth=0)
+def plain(text: str) -> str:
+    """Matplotlib would read dollars as mathematics, and hide a label that begins with an underscore."""
+    return " " * text.startswith("_") + text.replace("$", r"\$")
 
 
-def level(axis: Any, value: float, label: str) -> None:
-    axis.axhline(value, color=GREY, linestyle="--", linewidth=1, label=label)
+def band(
+    axis: Axes,
+    x: ArrayLike,
+    by_seed: ArrayLike,
+    label: str,
+    *,
+    colour: str | None = None,
+    marker: str = "",
+    log: bool = False,
+    bounds: Bounds | None = None,
+) -> None:
+    """The mean over seeds as a line, with its interval shaded. The axis fits the seeds, and may cut a wide interval."""
+    values, colour = np.asarray(by_seed, float), colour or stock_colour(label)
+    mean, low, high = intervals(values, bounds or (-np.inf, np.inf), log)
+    dashes = _DASHES[[line.get_color() for line in axis.lines].count(colour) % len(_DASHES)] if colour else "-"
+    (line,) = axis.plot(x, mean, label=plain(label), color=colour, linestyle=dashes, marker=marker)
+    limits = axis.dataLim.frozen()
+    axis.fill_between(x, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
+    axis.dataLim.set(limits)
+    axis.update_datalim(np.column_stack([np.broadcast_to(x, values.shape).ravel(), values.ravel()]))
 
 
-def finish(axis: Any, x: str, y: str, *, log_x: bool = False, log_y: bool = False, legend: bool = True) -> None:
-    axis.set(xlabel=x, ylabel=y)
+def level(axis: Axes, value: float, label: str) -> None:
+    axis.axhline(value, color=GREY, linestyle="--", linewidth=1, label=plain(label))
+
+
+def finish(axis: Axes, x: str, y: str, *, log_x: bool = False, log_y: bool = False, legend: bool = True) -> None:
+    axis.set(xlabel=plain(x), ylabel=plain(y))
     if log_y:
         axis.set_yscale("log")
     if log_x:
@@ -51,7 +72,15 @@ def finish(axis: Any, x: str, y: str, *, log_x: bool = False, log_y: bool = Fals
         axis.legend(fontsize=8.5, framealpha=0.8, edgecolor="none")
 
 
-def picture(axis: Any, pixels: np.ndarray) -> None:
+def counting_scale(axis: Axes) -> None:
+    """A log scale that also has room for 0."""
+    axis.set_yscale("symlog", linthresh=1, linscale=0.4)
+    axis.yaxis.set_major_formatter(lambda value, _: number(value))
+    axis.yaxis.set_minor_formatter(LogFormatter(labelOnlyBase=True))
+    axis.set_ylim(bottom=max(axis.get_ylim()[0], 0))
+
+
+def picture(axis: Axes, pixels: np.ndarray) -> None:
     axis.imshow(pixels)
     axis.set_axis_off()
 

@@ -1,12 +1,14 @@
 """Self-contained HTML reports, with their figures and videos also saved as files."""
 
-import base64
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import jinja2
 
 from nightmare_envs.lab.runs.store import write_file
+from nightmare_envs.lab.runs.tasks import Failure
+from nightmare_envs.scoring.inline import data_uri, video_html
 
 
 @dataclass(frozen=True)
@@ -14,7 +16,7 @@ class Media:
     """A `.png` or an `.mp4`."""
 
     file_name: str
-    content: bytes
+    content: bytes = field(repr=False)
     caption: str
 
     @property
@@ -23,7 +25,11 @@ class Media:
 
     @property
     def uri(self) -> str:
-        return f"data:{'video/mp4' if self.is_video else 'image/png'};base64,{base64.b64encode(self.content).decode()}"
+        return data_uri("image/png", self.content)
+
+    @property
+    def player(self) -> str:
+        return video_html(self.content)
 
 
 @dataclass(frozen=True)
@@ -45,14 +51,31 @@ class Section:
     code: str = ""
 
 
-def failure_sections(failed: dict[str, str]) -> list[Section]:
-    return [Section(f"Failed: {label}", code=text) for label, text in failed.items()]
+@dataclass(frozen=True)
+class Page:
+    """It opens with its `finding`, and the `lead` says how that was found."""
+
+    title: str
+    lead: str
+    sections: list[Section]
+    finding: str = ""
+
+    def html(self, inline: bool = False) -> str:
+        """`inline` gives a part of a page, for a notebook."""
+        templates = jinja2.Environment(loader=jinja2.PackageLoader(str(__package__), ""), autoescape=True)
+        return templates.get_template("page.html").render(vars(self), inline=inline)
+
+    def write(self, folder: Path) -> Path:
+        shown = {media.file_name: media.content for section in self.sections for media in section.media}
+        for name, content in shown.items():
+            write_file(folder / "media" / name, content)
+        write_file(folder / "report.html", self.html().encode())
+        return folder / "report.html"
 
 
-def write_page(folder: Path, title: str, lead: str, sections: list[Section]) -> Path:
-    for media in (media for section in sections for media in section.media):
-        write_file(folder / "media" / media.file_name, media.content)
-    templates = jinja2.Environment(loader=jinja2.PackageLoader(str(__package__), ""), autoescape=True)
-    page = templates.get_template("page.html").render(title=title, lead=lead, sections=sections)
-    write_file(folder / "report.html", page.encode())
-    return folder / "report.html"
+def failure_sections(failed: Mapping[str, Failure]) -> list[Section]:
+    return [Section(f"Failed: {label}", [one.message], code=one.traceback) for label, one in failed.items()]
+
+
+def missing_videos(failed: Mapping[str, Failure]) -> list[str]:
+    return [f"There is no video of {label}. {failure.message}" for label, failure in failed.items()]

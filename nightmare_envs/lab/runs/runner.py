@@ -1,133 +1,117 @@
-"""The one way to do many runs: in local processes or on a Dask cluster, storing each as it finishes."""
+"""The one way to do many runs: it stores each as it finishes, and redoes none that is stored."""
 
-import threading
-import traceback
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from importlib.metadata import version
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from pkgutil import resolve_name
-from typing import Any
+from typing import Self
 
-from joblib import Parallel, cpu_count, delayed
-from joblib.externals.loky import BrokenProcessPool
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
-from threadpoolctl import threadpool_limits
+from joblib import cpu_count
 
 from nightmare_base.arguments import whole_number
-from nightmare_envs.core.threads import limited_to
-from nightmare_envs.lab.runs.store import Record, fingerprint
+from nightmare_envs.lab.runs import workers
+from nightmare_envs.lab.runs.notices import notify, progress_bar
+from nightmare_envs.lab.runs.store import DamagedRun, Record
+from nightmare_envs.lab.runs.tasks import CheckpointFile, Failure, Outcome, Task
 
-_ONE_AT_A_TIME = threading.Lock()
-
-
-@dataclass(frozen=True)
-class Task:
-    """A call of the function `module:name`, which returns a dict of numbers, text and files as bytes."""
-
-    label: str
-    function: str
-    arguments: dict[str, Any]
-
-    @classmethod
-    def of(cls, label: str, function: Callable[..., dict[str, Any]], /, **arguments: Any) -> "Task":
-        return cls(label, f"{function.__module__}:{function.__name__}", arguments)
-
-    @property
-    def folder_name(self) -> str:
-        """Any change of settings, or of release, gives another folder, so stale results are never used."""
-        return f"{self.label}-{fingerprint([self.function, self.arguments, version('nightmare-envs')])}"
+CHECKPOINT, MOST_SEEDS = "checkpoint.zip", 10_000
 
 
 class RunsFailed(RuntimeError):
     """Some runs raised. All the others are stored."""
 
 
-@dataclass(frozen=True)
 class Runner:
-    """`jobs` local processes, by default one for each core; or the Dask cluster at `scheduler`."""
+    """Works on `jobs` local processes, by default one for each core; or on the Dask cluster at `scheduler`.
 
-    jobs: int | None = None
-    scheduler: str | None = None
+    Its processes end when its `with` block does. With `redo` it uses nothing that is stored.
+    """
 
-    def __post_init__(self) -> None:
-        if self.jobs is not None:
-            whole_number("jobs", self.jobs, 1, 1024)
+    def __init__(self, jobs: int | None = None, scheduler: str | None = None, redo: bool = False) -> None:
+        self._jobs = cpu_count() if jobs is None else whole_number("jobs", jobs, 1, 1024)
+        self._scheduler, self._redo, self._processes = scheduler, redo, workers.Processes(self._jobs)
 
-    def run(self, tasks: Sequence[Task], folder: Path) -> list[Record | str]:
-        """For each task its record, or the text of its error. Tasks already stored in the folder are not redone."""
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._processes.close()
+
+    def run(self, tasks: Sequence[Task], folder: Path, what: str = "runs", may_crash: bool = False) -> list[Outcome]:
+        """An outcome for each task. Those that `may_crash` their process are never done in this one."""
         homes = [folder / "runs" / task.folder_name for task in tasks]
-        outcomes: dict[int, Record | str] = {
-            number: Record.read(home) for number, home in enumerate(homes) if (home / "run.json").exists()
-        }
-        waiting = {number: task for number, task in enumerate(tasks) if number not in outcomes}
-        with progress_bar("Runs", len(tasks), len(outcomes)) as advance:
-            for number, outcome in (self._on_cluster if self.scheduler else self._locally)(waiting) if waiting else ():
-                if isinstance(outcome, Record):
-                    outcome.write(homes[number])
-                outcomes[number] = outcome
-                advance(len(outcomes))
+        outcomes: dict[int, Outcome] = {} if self._redo else _stored(homes)
+        if outcomes:
+            notify(f"Reusing {len(outcomes)} of {len(tasks)} {what} from {folder}. --overwrite does them again.")
+        work = {n: (task, CheckpointFile(homes[n] / CHECKPOINT)) for n, task in enumerate(tasks) if n not in outcomes}
+        self._prepare_checkpoints([file.path for _, file in work.values() if file.path.exists()])
+        if work:
+            with progress_bar(what.capitalize(), len(tasks), len(outcomes)) as advance:
+                for number, outcome in self._outcomes(work, may_crash):
+                    if isinstance(outcome, Record):
+                        outcome.write(homes[number])
+                        work[number][1].path.unlink(missing_ok=True)
+                    outcomes[number] = outcome
+                    advance(len(outcomes))
         return [outcomes[number] for number in range(len(tasks))]
 
-    def _locally(self, tasks: dict[int, Task]) -> Iterator[tuple[int, Record | str]]:
-        pool = Parallel(min(self.jobs or cpu_count(), len(tasks)), return_as="generator_unordered", batch_size=1)
-        try:
-            yield from pool(delayed(_perform)(*numbered) for numbered in tasks.items())
-        except BrokenProcessPool:
-            raise RunsFailed("A worker was killed, perhaps for memory. The same command finishes the rest.") from None
+    def add_videos(self, tasks: Sequence[Task], outcomes: Sequence[Outcome], folder: Path) -> dict[str, Failure]:
+        """Give a `video.mp4` to each record whose task asks for one. Returns those that could not be made."""
+        pairs = [pair for pair in zip(tasks, outcomes, strict=True) if pair[0].video]
+        wanted = [(task, record) for task, record in pairs if isinstance(record, Record)]
+        # A graphics driver with no display may abort its process. Worlds are drawn without one.
+        may_crash = any(task.registration and not task.registration.world for task, _ in wanted)
+        videos = self.run([_video_task(*pair) for pair in wanted], folder, "videos", may_crash)
+        for (_, record), video in zip(wanted, videos, strict=True):
+            record.files |= video.files if isinstance(video, Record) else {}
+        missing = failures([task for task, _ in wanted], videos)
+        for label, failure in missing.items():
+            notify(f"There is no video of {label}: {failure.message}")
+        return missing
 
-    def _on_cluster(self, tasks: dict[int, Task]) -> Iterator[tuple[int, Record | str]]:
-        try:
-            from distributed import Client, as_completed
-        except ImportError:
-            raise ImportError("--scheduler needs Dask: install nightmare-envs with its `cluster` extra.") from None
-        with Client(self.scheduler, timeout=10) as client:
-            futures = {client.submit(_perform, *numbered, pure=False): numbered[0] for numbered in tasks.items()}
-            for future in as_completed(futures):
-                error = future.exception()
-                yield (futures[future], f"{type(error).__name__}: {error}") if error else future.result()
-                future.release()  # or the loss of its worker would have it done again
+    def _prepare_checkpoints(self, found: list[Path]) -> None:
+        for path in found if self._redo else ():
+            path.unlink()
+        if found and not self._redo:
+            notify(f"{len(found)} unfinished {'run goes' if len(found) == 1 else 'runs go'} on from a checkpoint.")
+
+    def _outcomes(self, work: workers.Work, may_crash: bool) -> workers.Outcomes:
+        if self._scheduler:
+            return workers.on_cluster(self._scheduler, work)
+        is_alone = self._jobs == 1 or len(work) == 1
+        return workers.in_this_process(work) if is_alone and not may_crash else self._processes.run(work)
 
 
-def failures(tasks: Sequence[Task], outcomes: Sequence[Record | str]) -> dict[str, str]:
-    return {task.label: outcome for task, outcome in zip(tasks, outcomes, strict=True) if isinstance(outcome, str)}
+def stored_record(home: Path) -> Record | None:
+    """The finished run in this folder, unless there is none or it is damaged."""
+    try:
+        return Record.read(home) if (home / "run.json").exists() else None
+    except DamagedRun as error:
+        notify(f"{error} It is done again.")
+        return None
 
 
-def raise_failures(failed: dict[str, str], page: Path) -> None:
+def failures(tasks: Sequence[Task], outcomes: Sequence[Outcome]) -> dict[str, Failure]:
+    return {task.label: one for task, one in zip(tasks, outcomes, strict=True) if isinstance(one, Failure)}
+
+
+def raise_failures(failed: Mapping[str, Failure], page: Path) -> None:
     if failed:
-        listed = "\n".join(f"{label}: {text.strip().splitlines()[-1]}" for label, text in failed.items())
+        listed = "\n".join(f"{label}: {failure.message}" for label, failure in failed.items())
         raise RunsFailed(f"Some runs failed. The rest are stored, and {page} has the tracebacks.\n{listed}")
 
 
-@contextmanager
-def progress_bar(label: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
-    """Yields a function to call with the amount done."""
-    columns = *Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), refresh_per_second=2) as progress:
-        bar = progress.add_task(label, total=total, completed=done)
-        yield lambda completed: progress.update(bar, completed=completed)
+def _stored(homes: Sequence[Path]) -> dict[int, Outcome]:
+    return {number: record for number, home in enumerate(homes) if (record := stored_record(home))}
 
 
-@contextmanager
-def reproducibly() -> Iterator[None]:
-    """One run at a time on one thread: torch's generator is global, and sums depend on the number of threads."""
-    import torch
-
-    with _ONE_AT_A_TIME, threadpool_limits(1), limited_to(1):
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(threads)
-
-
-def _perform(number: int, task: Task) -> tuple[int, Record | str]:
-    try:
-        function = resolve_name(task.function)
-        with reproducibly():
-            return number, Record.of(task.arguments, function(**task.arguments))
-    except Exception:
-        return number, traceback.format_exc()
+def _video_task(training: Task, record: Record) -> Task:
+    model = record.files["model.zip"]
+    return replace(
+        training,
+        label=f"video-{training.label}",
+        function="nightmare_envs.lab.runs.scores:record",
+        arguments={"training": training.arguments, "model_digest": hashlib.sha256(model).hexdigest()},
+        extras={"model": model},
+        resumable=False,
+    )

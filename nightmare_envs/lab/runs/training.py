@@ -1,107 +1,120 @@
 """One training run, scored from the nominal start as it goes."""
 
-import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import gymnasium as gym
 import numpy as np
-from stable_baselines3.common.callbacks import BaseCallback
+import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
-from nightmare_envs.scoring.adapters import as_player, scored_greedily
-from nightmare_envs.scoring.wrappers import bare_world, time_limit
+from stable_baselines3.common.logger import configure
 
-from nightmare_envs import exact
-from nightmare_envs.scoring.evaluation import Evaluation, evaluate
-from nightmare_envs.finite.env import FiniteMDPEnv
-from nightmare_envs.lab.runs.models import build_model, model_bytes, spread_seed, warm_start
-from nightmare_envs.lab.runs.presets import Run
-from nightmare_envs.tetris.env import TetrisEnv
-from nightmare_envs.scoring.video import record_video
+from nightmare_envs.lab.runs.checkpoints import REPLAY_BUFFER, Checkpoint, History
+from nightmare_envs.lab.runs.curves import Curve
+from nightmare_envs.lab.runs.models import build_model, spread_seed, warm_start
+from nightmare_envs.lab.runs.scores import Scorer
+from nightmare_envs.lab.runs.store import Record
+from nightmare_envs.lab.runs.tasks import CheckpointStore
+from nightmare_envs.lab.settings.names import algorithm_label
+from nightmare_envs.lab.settings.run import Run
 
-_VIDEO_SECONDS = 20
-
-
-class Checkpoints(BaseCallback):
-    """Calls `measure` at each of `marks` samples, keeps that off the clock, and stops training at the last mark.
-
-    `seconds` is processor time, so runs that share a machine do not slow each other's clocks.
-    """
-
-    def __init__(self, marks: Iterable[float], measure: Callable[[], object], progress: Callable[[int], None] | None = None) -> None:
-        super().__init__()
-        self.marks, self.measure, self.progress = list(marks), measure, progress
-        self.samples: list[int] = []
-        self.seconds: list[float] = []
-        self.measured: list[object] = []
-
-    def _on_training_start(self) -> None:
-        self._started = time.process_time()
-
-    def _on_step(self) -> bool:
-        while len(self.samples) < len(self.marks) - 1 and self.num_timesteps >= self.marks[len(self.samples)]:
-            self._take()
-        if self.progress and self.n_calls % 64 == 0:
-            self.progress(self.num_timesteps)
-        return self.num_timesteps <= self.marks[-1]
-
-    def _on_training_end(self) -> None:
-        while len(self.samples) < len(self.marks):
-            self._take()
-
-    def _take(self) -> None:
-        paused = time.process_time()
-        self.samples.append(self.model.num_timesteps)
-        self.seconds.append(paused - self._started)
-        self.measured.append(self.measure())
-        self._started += time.process_time() - paused
-
-
-def score(model: BaseAlgorithm, run: Run, episodes: int, seed: int) -> Evaluation:
-    return evaluate(run.env, model, episodes, seed=seed, **run.env_options)
-
-
-def video_of(model: BaseAlgorithm, run: Run, seconds: int = _VIDEO_SECONDS) -> bytes:
-    seed = spread_seed(run.seed)[2]
-    with closing(gym.make(run.env, render_mode="rgb_array", **run.env_options)) as env, tempfile.TemporaryDirectory() as folder:
-        if (world := bare_world(env)) and world.videos_show_policy:
-            table = None if world.has_masks else as_player(model, env, scored_greedily(env), seed).as_table()
-            world.overlay(policy=model if table is None else table)
-        steps = round(seconds * env.metadata.get("render_fps", 30))
-        return record_video(env, model, Path(folder, "video.mp4"), seed=seed, max_steps=steps).read_bytes()
+CHECKPOINT_SECONDS = 30.0
+_MOST_TIME_SAVING = 0.05
+_SCORE_KEY = "eval/score"
 
 
 def train(
-    points: int = 12, video: bool = False, progress: Callable[[int], None] | None = None, **settings: Any
+    checkpoints: CheckpointStore,
+    points: int = 12,
+    progress: Callable[[int], object] | None = None,
+    log_folder: Path | None = None,
+    keep_replay_buffer: bool = False,
+    **settings: object,
 ) -> dict[str, object]:
-    """Train `Run(**settings)`. The result has a curve of `points` scores, the final score, and `model.zip`."""
-    run = Run(**settings)
-    model, (_, curve_seed, final_seed) = build_model(run), spread_seed(run.seed)
-    shown = warm_start(model, run)
-    marks = np.geomspace(run.steps, max(run.steps / 200, 1), points).round()[::-1]
-    curve = Checkpoints(marks, lambda: score(model, run, max(run.episodes // 5, 1), curve_seed).mean, progress)
-    model.learn(run.steps, curve)
-    final = score(model, run, run.episodes, final_seed)
+    """Train `Run(**settings)`, from its checkpoint if it has one.
+
+    The result has a curve of `points` scores, the final scores, and `model.zip`.
+    """
+    run = Run(**settings)  # type: ignore[arg-type]
+    model, history = _start(run, Checkpoint.from_bytes(checkpoints.load()))
+    assert model.env is not None
+    with closing(Scorer(run)) as scorer, closing(model.env):
+        if log_folder:
+            model.set_logger(configure(str(log_folder), ["tensorboard"]))
+        if history.steps < run.steps:
+            training = _Training(scorer, history, points, checkpoints, progress)
+            model.learn(run.steps - history.steps, training, reset_num_timesteps=not history.steps)
+            model.logger.close()
+            if history.steps < run.steps:
+                raise ValueError(f"{algorithm_label(run.algo)}.learn must call its callback, and take all its steps.")
+        saved = Checkpoint.of(model, history)
+        checkpoints.save(saved.to_bytes())  # before the scoring, which may fail
+        final = scorer.final(model)
     return {
-        "curve": {"samples": np.add(curve.samples, shown), "seconds": curve.seconds, "score": curve.measured},
-        "samples": model.num_timesteps + shown,
-        "seconds": curve.seconds[-1],
-        "score": final.mean,
-        "capped": final.capped.mean(),
-        "greedy": final.greedy,
-        "summary": str(final),
-        **_particulars(model, run, final_seed),
-        "model.zip": model_bytes(model),
-        **({"video.mp4": video_of(model, run)} if video else {}),
+        "curve": {"samples": history.samples, "seconds": history.seconds, "score": history.scores},
+        "samples": history.steps + history.shown,
+        "shown": history.shown,
+        "seconds": history.elapsed,
+        "resumed_at": history.resumed_at,
+        **final,
+        "model.zip": saved.model,
+        **({REPLAY_BUFFER: saved.replay_buffer} if keep_replay_buffer and saved.replay_buffer else {}),
     }
 
 
-def _particulars(model: BaseAlgorithm, run: Run, seed: int) -> dict[str, object]:
-    """What only some worlds can say of a policy."""
-    with closing(gym.make(run.env, **run.env_options)) as env:
-        if (world := bare_world(env)) is None:
-            return {}
-        return world.measure(as_player(model, env, scored_greedily(env), seed), time_limit(env), seed)
+def log_curve(record: Record, log_folder: Path) -> None:
+    """Give TensorBoard the curve of a run that left no log here, because it was reused or ran on a cluster."""
+    if not log_folder.exists():
+        logger, curve = configure(str(log_folder), ["tensorboard"]), record.result["curve"]
+        for samples, score in zip(curve["samples"], curve["score"], strict=True):
+            logger.record(_SCORE_KEY, score)
+            logger.dump(samples)
+        logger.close()
+
+
+def _start(run: Run, checkpoint: Checkpoint | None) -> tuple[BaseAlgorithm, History]:
+    if checkpoint is None:
+        model = build_model(run)
+        return model, History(budget=run.steps, shown=warm_start(model, run))
+    history = checkpoint.history
+    resumed_at = [*history.resumed_at, *[history.steps] * (history.steps < run.steps)]
+    return checkpoint.restore(run), replace(history, budget=run.steps, resumed_at=resumed_at)
+
+
+class _Training(Curve):
+    """A curve that also saves checkpoints between updates."""
+
+    def __init__(
+        self,
+        scorer: Scorer,
+        history: History,
+        points: int,
+        checkpoints: CheckpointStore,
+        progress: Callable[[int], object] | None,
+    ) -> None:
+        steps = scorer.run.steps
+        marks = np.geomspace(steps, max(steps / 200, 1), points).round()[::-1]
+        super().__init__([*marks[:-1][marks[:-1] > history.steps], steps], self._score, history)
+        self._scorer, self._checkpoints, self._progress = scorer, checkpoints, progress
+        self._due = time.monotonic() + CHECKPOINT_SECONDS
+
+    def _on_rollout_start(self) -> None:
+        if (began := time.monotonic()) >= self._due and self.has_learned():
+            with self.off_the_clock() as history:
+                self._checkpoints.save(Checkpoint.of(self.model, history).to_bytes())
+            self._due = (now := time.monotonic()) + max(CHECKPOINT_SECONDS, (now - began) / _MOST_TIME_SAVING)
+
+    def _on_step(self) -> bool:
+        if self._progress and self.n_calls % 64 == 0:
+            self._progress(self.num_timesteps)
+        return super()._on_step()
+
+    def _score(self) -> float:
+        run = self._scorer.run
+        score = self._scorer.score(self.model, max(run.episodes // 5, 1), spread_seed(run.seed)[1], headline=True).mean
+        for output in self.logger.output_formats:  # not `dump`, which would flush the algorithm's own keys early
+            if writer := getattr(output, "writer", None):
+                writer.add_scalar(_SCORE_KEY, score, self.model.num_timesteps + self.history.shown)
+        return score

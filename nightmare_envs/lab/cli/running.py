@@ -1,0 +1,110 @@
+"""The commands that train."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from nightmare_envs.lab.cli.flags import AlgorithmOptions, Count, MaybeCount, Output, Training, Workers
+from nightmare_envs.lab.cli.parsing import assignments, sweeps
+from nightmare_envs.lab.cli.terminal import app, print_table, print_text
+
+
+@app.command(sort_key=0)
+def compare(
+    env: str,
+    /,
+    *,
+    algos: Annotated[str, Parameter(alias="--algo")] = "reinforce,npg,ppo",
+    seeds: Count = 5,
+    sweep: list[str] | None = None,
+    training: Training | None = None,
+    output: Output | None = None,
+    workers: Workers | None = None,
+) -> None:
+    """Train several learners over several seeds, and write a report with curves and videos.
+
+    :param env: An id from `nightmare list`, any Gymnasium id, or module:Id.
+    :param algos: The learners: names from `nightmare list`, or module:Class.
+    :param seeds: How many seeds each learner gets.
+    :param sweep: name=A,B,C gives a curve for each value. The name is as in --set, or env.name. Repeatable.
+    """
+    from nightmare_envs.lab.comparison import compare
+
+    arguments = (training or Training()).arguments | asdict(output or Output()) | asdict(workers or Workers())
+    found = compare(env, algos, seeds=seeds, sweep=sweeps(sweep), **arguments)
+    print_text(found.finding)
+    print()
+    print_table(found.table.head, found.table.rows)
+    print(f"Report: {found.page}")
+
+
+@app.command(sort_key=1)
+def train(env: str, /, *, algo: str = "npg", training: Training | None = None, output: Output | None = None) -> None:
+    """Train one model, and leave model.zip and run.json. With more --steps than before, it goes on.
+
+    :param env: An id from `nightmare list`, any Gymnasium id, or module:Id.
+    :param algo: A name from `nightmare list`, or module:Class.
+    """
+    from nightmare_envs.lab.single_run import train
+
+    trained = train(env, algo, **(training or Training()).arguments, **asdict(output or Output()))
+    print(f"{trained}\nModel: {trained.model_file}")
+
+
+@app.command(sort_key=6)
+def reproduce(
+    *names: str,
+    quick: bool = False,
+    seeds: MaybeCount = None,
+    output: Output | None = None,
+    workers: Workers | None = None,
+) -> None:
+    """Run the experiments, and write one illustrated report.
+
+    :param names: Experiments from `nightmare list`. By default all.
+    :param quick: Few seeds and short runs, to see the page. Some verdicts then lack the data.
+    :param seeds: How many seeds. By default each experiment's own number.
+    """
+    from nightmare_envs.lab.reproduction import reproduce
+
+    found = reproduce(*names, quick=quick, seeds=seeds, **asdict(output or Output()), **asdict(workers or Workers()))
+    print_table(found.table.head, found.table.rows)
+    print(f"Report: {found.page}")
+
+
+@app.command(sort_key=7)
+def diagnose(
+    algorithm: str,
+    /,
+    *,
+    policy: str = "MlpPolicy",
+    steps: Count = 10_000,
+    seeds: Count = 3,
+    probes: str | None = None,
+    options: AlgorithmOptions = None,
+    output: Output | None = None,
+    workers: Workers | None = None,
+) -> None:
+    """Put an SB3-style algorithm through the nightmares, and say what to try.
+
+    :param algorithm: module:Class, such as stable_baselines3:PPO. The module may lie in the current folder.
+    :param policy: The first argument of its constructor.
+    :param steps: Samples for each probe and seed.
+    :param seeds: How many seeds each probe gets.
+    :param probes: Only these, with commas between them.
+    """
+    from nightmare_envs.lab.diagnosis import diagnose
+
+    card = diagnose(
+        algorithm,
+        assignments(options),
+        policy=policy,
+        steps=steps,
+        seeds=seeds,
+        probes=None if probes is None else probes.lower().replace(",", " ").split(),
+        **asdict(workers or Workers()),
+        **asdict(output or Output()),
+    )
+    print_table(card.table.head, card.table.rows)
+    print(f"Report: {card.page}")
