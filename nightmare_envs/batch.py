@@ -2,7 +2,7 @@
 
 import copy
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self, cast
@@ -22,7 +22,7 @@ from nightmare_envs.core.calls import call_each, read_each
 from nightmare_envs.core.dynamics import Sampler
 from nightmare_envs.core.rng import SeparateStreams, seed_streams
 from nightmare_envs.core.scenes import History
-from nightmare_envs.core.world import SINGLE_ENV_METHODS, Info, World
+from nightmare_envs.core.world import Info, World
 from nightmare_envs.registry import WORLDS
 
 Seeds = int | Sequence[int | None] | None
@@ -248,14 +248,9 @@ class _EntryPoint:
         limit = world.spec.max_episode_steps if max_episode_steps is None else max_episode_steps
         return NativeBatch(world, num_envs, limit, autoreset_mode)
 
-    def is_native_for(self, spec: EnvSpec, options: Mapping[str, object]) -> bool:
-        """Whether this makes a native batch of the envs that `gym.make` would. `make_batched_env` trusts no other."""
-        if spec.entry_point != WORLDS[self.id].entry_point or spec.additional_wrappers:
-            return False
-        watched = ["render"] if options.get("render_mode") else []
-        return all(
-            getattr(self._world_class(), name) is getattr(World, name) for name in (*SINGLE_ENV_METHODS, *watched)
-        )
+    def serves(self, spec: EnvSpec) -> bool:
+        """Whether this batches the very envs that `gym.make(spec)` gives. `make_batched_env` trusts no other batch."""
+        return spec.entry_point == WORLDS[self.id].entry_point and not spec.additional_wrappers
 
     def _world_class(self) -> Callable[..., World]:
         given = WORLDS[self.id].entry_point

@@ -1,13 +1,15 @@
 """Opening any SB3 model file for play, whichever algorithm saved it."""
 
+import inspect
 import io
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.save_util import load_from_zip_file
+from stable_baselines3.common.type_aliases import TensorDict
 
 from nightmare_base.observations import Statistics
 from sb3_extras.algorithms.npg import NPG
@@ -42,19 +44,24 @@ def load_model(path: str | PathLike[str], vecnormalize: Statistics = None) -> Mo
         data, weights, _ = load_from_zip_file(content, device="cpu")
         assert data
         if "format_version" not in data:
-            noise = {"use_sde": True} if data.get("use_sde") else {}
-            spaces_and_rate = data["observation_space"], data["action_space"], lambda _: 0.0
-            policy = data["policy_class"](*spaces_and_rate, **data["policy_kwargs"] | noise)
-            policy.load_state_dict(weights["policy"])
-            if noise:
-                policy.reset_noise()
+            policy = _built_policy(data)
+            policy.load_state_dict(cast(TensorDict, weights["policy"]))
     except ImportError as error:
         raise ValueError(f"{path} needs the module {error.name!r}, which cannot be imported here.") from error
     except Exception as error:
         raise ValueError(f"{path} is not a whole Stable-Baselines3 model file ({type(error).__name__}).") from error
     if "format_version" in data:
-        algorithm = REINFORCE if "critic_learning_rate" in data else NPG
+        algorithm = data.get("model_class") or (REINFORCE if "critic_learning_rate" in data else NPG)
         return algorithm.load(path, device="cpu", vecnormalize=vecnormalize)  # type: ignore[return-value]
     model = SavedModel(data, policy)
     attach_statistics(model, path, vecnormalize)
     return model  # type: ignore[return-value]
+
+
+def _built_policy(data: dict[str, Any]) -> BasePolicy:
+    kind, options = data["policy_class"], data["policy_kwargs"] | ({"use_sde": True} if data.get("use_sde") else {})
+    takes_rate = any("lr_schedule" in inspect.signature(base.__init__).parameters for base in kind.__mro__)  # not ARS's
+    policy = kind(data["observation_space"], data["action_space"], *[lambda _: 0.0] * takes_rate, **options)
+    if data.get("use_sde"):
+        policy.reset_noise()
+    return policy

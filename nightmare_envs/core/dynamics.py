@@ -81,7 +81,7 @@ class Dynamics(ABC):
 
     def controller(self, name: str | Mapping[str, float]) -> Controller:
         if not self.controller_names:
-            raise ValueError(f"{type(self).__name__} has no controller {name!r}: give it a method controllers().")
+            raise ValueError(f"{type(self).__name__} has no controller {name!r}, nor a method controllers().")
         return self.controllers()[one_of("controller", name, self.controller_names)]
 
     def parse_state(self, state: object) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import warnings
 from collections.abc import Callable
 from functools import cached_property
 from pkgutil import resolve_name
@@ -16,15 +17,14 @@ from nightmare_base.arguments import one_of
 from nightmare_base.masks import INFO_KEY
 from nightmare_base.overrides import overridden
 from nightmare_envs.core.actions import Discrete, checked_index, checked_vector
-from nightmare_envs.core.contract import check_dynamics, check_spaces
+from nightmare_envs.core.attributes import unshare
+from nightmare_envs.core.contract import check_dynamics, check_names, check_spaces, why_rows_depend
 from nightmare_envs.core.dynamics import Dynamics, Sampler
 from nightmare_envs.core.reporting import Episodes, PolicyForms, ReportFacts
 from nightmare_envs.core.restarts import Restart, Restarts
 from nightmare_envs.core.rng import RandomStreams, SharedStream
 from nightmare_envs.core.scenes import History, Overlay, Scene, Viewer
 
-SINGLE_ENV_METHODS = ("step", "reset", "action_masks")
-"""A native batch never calls these, so a world that has its own cannot be batched."""
 Info = dict[str, Any]
 """Gymnasium's infos and reset options, whose values may be anything."""
 
@@ -86,16 +86,21 @@ class World(Dynamics, gym.Env):
     ) -> None:
         for name in unknown:
             one_of("option", name, _option_names(type(self)))
+        check_names(self, World, ("states", "restarts", "overlays"))
         check_spaces(observation_space, action_space)
         self.observation_space, self.action_space = observation_space, _taking_bool_masks(action_space)
         if render_mode in ("rgb_array", "human") and render_mode not in self.metadata["render_modes"]:
             # SB3 first asks every env for pictures, and on a TypeError asks again without.
-            raise TypeError(f"{type(self).__name__} has no view, so it takes no render_mode={render_mode!r}.")
+            raise TypeError(
+                f"{type(self).__name__} has no view. "
+                f"For render_mode={render_mode!r}, write render() and list that mode in metadata."
+            )
         self.render_mode = render_mode and one_of("render_mode", render_mode, self.metadata["render_modes"])
         self.states: np.ndarray = np.empty((0, 0))
         self.overlays = Overlay()
         self.restarts = Restarts(self, restart, nominal_share)
-        self._running = self._checked = False
+        self._running = self._checked = self.nominal_only = False
+        self._rows_are_independent: bool | None = None
         self._own_action_masks = bool(overridden(self, World, ["action_masks"]))
         self._history = History(1, self.trail)
         self._action_count = int(action_space.n) if isinstance(action_space, spaces.Discrete) else 0
@@ -154,15 +159,25 @@ class World(Dynamics, gym.Env):
     @property
     def is_batchable(self) -> bool:
         """Whether the methods on arrays tell the whole story. If not, the world is always played env by env."""
-        return not overridden(self, World, [*SINGLE_ENV_METHODS, *["render"] * bool(self.render_mode)])
+        if self._has_own_env_methods():
+            return False
+        if self._rows_are_independent is None:
+            is_ours = type(self).__module__.startswith("nightmare_envs.")  # which the tests hold to that
+            reason = None if is_ours else why_rows_depend(self._checked_twin())
+            if reason:
+                warnings.warn(
+                    f"{type(self).__name__} runs env by env, and not as a native batch: {reason}.", stacklevel=2
+                )
+            self._rows_are_independent = reason is None
+        return self._rows_are_independent
 
     def start_sampler(self, options: Info | None = None) -> Sampler:
         """Draws the first states of episodes, given the options of `reset`."""
-        if not self._checked and self.is_batchable:
-            check_dynamics(self.twin())
-            self._checked = True
+        if not self._checked:
+            if not self._has_own_env_methods():  # those may set up what the other methods need
+                self._checked_twin()
             # CPython reads attributes more slowly once `vars` has been called, until the object gets a plain dict.
-            self.__dict__ = {**dict(vars(self).items()), "has_masks": self.has_masks, "nominal_only": self.nominal_only}
+            self.__dict__ = {**dict(vars(self).items()), "has_masks": self.has_masks, "_checked": True}
         return self.restarts.choose(options or ({"restart": "nominal"} if self.nominal_only else None))
 
     def twin(self, seed: int = 0) -> Self:
@@ -228,6 +243,16 @@ class World(Dynamics, gym.Env):
         if self.render_mode == "ansi":
             return self.text(scene)
         return self.view.show(scene) if self.render_mode == "human" else self.view.frame(scene)  # type: ignore[func-returns-value]
+
+    def _has_own_env_methods(self) -> bool:
+        """A native batch never calls these."""
+        return bool(overridden(self, World, ["step", "reset", "action_masks", *["render"] * bool(self.render_mode)]))
+
+    def _checked_twin(self) -> Self:
+        twin = self.twin()
+        unshare(twin)
+        check_dynamics(twin)
+        return twin
 
     def _action_masks(self) -> np.ndarray:
         self._require_reset()

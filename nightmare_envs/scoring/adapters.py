@@ -89,6 +89,12 @@ def as_player(
         return model_player(policy, env, greedy, seed, use_masks, vecnormalize)
     if isinstance(policy, str) and policy == "random":
         return RandomPlayer(env.action_space, seed, use_masks)
+    if (
+        isinstance(policy, str)
+        and (not policy.isidentifier() or Path(policy).is_dir())
+        and not _is_named_by(env, policy)
+    ):
+        raise FileNotFoundError(f"{policy!r} is no controller, no .zip file, and no folder with a model.zip.")
     if isinstance(policy, str | Mapping):
         if not isinstance(env, gym.Env) or not isinstance(env.unwrapped, World):
             raise ValueError(

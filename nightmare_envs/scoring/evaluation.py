@@ -13,8 +13,8 @@ from nightmare_envs.core.reporting import Episodes
 from nightmare_envs.core.rng import SeparateStreams, seed_streams
 from nightmare_envs.core.world import World
 from nightmare_envs.scoring.adapters import AnyEnv, as_player, check_env, env_maker, opened, scored_greedily
-from nightmare_envs.scoring.players import Player
-from nightmare_envs.scoring.slots import EnvSlots, Slots, WorldSlots
+from nightmare_envs.scoring.players import FunctionPlayer, Player
+from nightmare_envs.scoring.slots import EnvSlots, Slots, WorldSlots, nominal_starts
 from nightmare_envs.scoring.wrappers import bare_world, time_limit
 
 MAX_STEPS, MAX_EPISODES = 10**6, 10**6
@@ -107,15 +107,32 @@ def _play(
 
         return play_rounds(env, player, episode_seeds(seed, count, has_worlds(env)), limit)
     seeds = episode_seeds(seed, count, isinstance(env.unwrapped, World))
-    if (world := bare_world(env)) is None:
+    world = bare_world(env)
+    if world is not None:
+        env, limit = (world := world.twin(seed)), min(time_limit(env) or limit, limit)
+    if isinstance(player, FunctionPlayer):
+        return _play_one_by_one(env, player, seeds, limit)
+    if world is None:
         more = [another() for _ in seeds[1:_OTHER_SLOTS]] if another else []
         return _play_in(EnvSlots([env, *more], player.use_masks), player, seeds, limit)
-    world, limit = world.twin(seed), min(time_limit(env) or limit, limit)
     if type(world).play_out is not World.play_out:
         quick = world.play_out(player, SeparateStreams(seed_streams(seeds), np.arange(count)), limit)
         if quick is not None:
             return quick
     return _play_in(WorldSlots(world, min(count, _NATIVE_SLOTS), player.use_masks), player, seeds, limit)
+
+
+def _play_one_by_one(env: gym.Env, player: FunctionPlayer, seeds: Sequence[int], limit: int) -> Episodes:
+    """A function may remember what it saw, so it never sees two episodes at once."""
+    results = []
+    with nominal_starts(env):
+        for seed in seeds:
+            (observation, _), total, steps, terminated, truncated = env.reset(seed=seed), 0.0, 0, False, False
+            while not (terminated or truncated or steps == limit):
+                observation, reward, terminated, truncated, _ = env.step(player.act(observation))
+                total, steps = total + np.asarray(reward).item(), steps + 1
+            results.append((total, steps, not terminated))
+    return Episodes(*map(np.array, zip(*results, strict=True)))
 
 
 def _play_in(slots: Slots, player: Player, seeds: Sequence[int], limit: int) -> Episodes:

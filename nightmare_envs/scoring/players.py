@@ -60,7 +60,11 @@ class FunctionPlayer(Player):
         self._function = function
 
     def __call__(self, turn: Turn) -> np.ndarray:
-        return _as_batch([self._function(take(turn.observations, row)) for row in range(len(turn.slots))])
+        return _as_batch([self.act(take(turn.observations, row)) for row in range(len(turn.slots))])
+
+    def act(self, observation: Observations) -> object:
+        action = self._function(observation)
+        return action if isinstance(action, int | tuple | dict) else np.asarray(action)[()]
 
 
 class RandomPlayer(Player):

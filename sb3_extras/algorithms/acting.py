@@ -31,8 +31,6 @@ class ActingModel(PersistentModel):
     n_episodes: int | None
     max_batch_steps: int | None
     use_masks: bool | None
-    needs_masks = False
-    """Whether it has been trained under masks that its observations do not carry."""
     needs_normalize_wrapper = False
     """Whether it has been trained under Gymnasium's `NormalizeObservation`."""
     _batch: Batch | None = None
@@ -59,8 +57,10 @@ class ActingModel(PersistentModel):
         callback.update_locals({"env": env, "n_rollout_steps": n_rollout_steps})
         callback.on_rollout_start()
         self.policy.set_training_mode(False)
-        backend, reader = self.backend, MaskReader(env, self.use_masks)
-        self.needs_masks |= reader.is_active and not isinstance(self.policy, ActionFeaturePolicy)
+        reader = MaskReader(env, True if self.use_masks is None and self.needs_masks else self.use_masks)
+        self.needs_masks = reader.is_active and not isinstance(self.policy, ActionFeaturePolicy)
+        self._mark_policy()
+        backend = self.backend
         size = BatchSize(n_rollout_steps, self.n_episodes, self.max_batch_steps)
         if (batch := self._collector.collect(self, backend, self.generator, size, reader, callback)) is None:
             return False
@@ -125,6 +125,7 @@ class ActingModel(PersistentModel):
         check_trainable(self.policy, self.env)
         normalizer_of(self)  # which refuses to go on without the statistics that the model was trained under
         self.needs_normalize_wrapper = has_normalize_wrapper(self.env)
+        self._mark_policy()
         self._release_backend()
         backend = self.backend
         if self.verbose:

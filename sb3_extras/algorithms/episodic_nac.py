@@ -25,6 +25,9 @@ class EpisodicNAC(NPG):
                 raise ValueError(f"EpisodicNAC always has {name}={value!r}. NPG lets you choose.")
         super().__init__(policy, env, **options)  # type: ignore[arg-type]
 
+    def _adapt_foreign_options(self) -> None:
+        vars(self).update(_FIXED, n_steps=None, gae_lambda=None)
+
     def _metric(self, surrogate: Surrogate) -> Fisher:
         scores = episode_scores(surrogate.actor, surrogate.batch, np.ones(len(surrogate.batch)))
         return PathFisher((scores - scores.mean(dim=0)) / max(len(scores) - 1, 1) ** 0.5)

@@ -9,7 +9,7 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from nightmare_base.arguments import real_number, whole_number
 from nightmare_base.observations import Observations
 from sb3_extras.algorithms.persistence import PersistentModel
-from sb3_extras.models.normalization import has_statistics, learn_statistics, normalizer_of
+from sb3_extras.models.normalization import learn_statistics, normalizer_of, samples_seen
 from sb3_extras.networks.backend import choose_backend
 from sb3_extras.policies.softmax import MASKED
 from sb3_extras.rollouts.behaviour import first_value
@@ -63,7 +63,7 @@ def imitate(
 def _as_steps(model: OnPolicyAlgorithm, observations: Observations, actions: np.ndarray) -> Steps:
     """The demonstrations as the policy would see and play them."""
     if (normalizer := normalizer_of(model)) is not None and normalizer.norm_obs:
-        if normalizer.training and not has_statistics(normalizer):
+        if normalizer.training and samples_seen(normalizer) < 1:
             learn_statistics(normalizer, observations)
         observations = normalizer.normalize_obs(observations)
     tensors, space = model.policy.obs_to_tensor(observations)[0], model.action_space

@@ -13,6 +13,8 @@ from sb3_extras.algorithms.policy_gradient import PolicyGradient
 from sb3_extras.gradients.fisher import Fisher, PathFisher, StateFisher, conjugate_gradient, is_table
 from sb3_extras.gradients.surrogate import Surrogate, episode_scores
 from sb3_extras.networks.actor import Actor
+from sb3_extras.networks.critic import Critic
+from sb3_extras.networks.inspection import has_default_optimizer
 from sb3_extras.policies import ActionFeaturePolicy
 
 _SMALL_ACTOR, _MAX_DENSE = 64, 4096
@@ -122,6 +124,10 @@ class NPG(PolicyGradient):
         surrogate.actor.assign(start)
         self._record(step_size=0.0, backtracks=backtracks, is_line_search_success=0)
         return surrogate.objective, 0.0
+
+    def _critic_optimizer(self, critic: Critic) -> th.optim.Optimizer:
+        """The actor needs no optimiser, so one that the user has chosen is the critic's, as in sb3-contrib."""
+        return critic.optimizer if has_default_optimizer(self.policy) else self.policy.optimizer
 
     def _accepts(self, improvement: float) -> bool:
         """Whether to keep a step that is within the KL bound."""

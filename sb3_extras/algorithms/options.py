@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Iterable
 
 from gymnasium.wrappers import FrameStackObservation
+from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.type_aliases import Schedule
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, is_vecenv_wrapped
@@ -47,3 +48,13 @@ def check_trainable(policy: ActorCriticPolicy, env: VecEnv | None) -> None:
 
 def _stacks_frames(env: VecEnv) -> bool:
     return is_vecenv_wrapped(env, VecFrameStack) or envs_are_wrapped(env, FrameStackObservation)
+
+
+def check_buffer_class(kind: type[RolloutBuffer] | None, n_steps: int | None) -> None:
+    if kind and not n_steps:
+        raise ValueError("A rollout_buffer_class holds a grid of steps and envs: give n_steps, not n_episodes.")
+    if kind and any(not method.__module__.startswith("stable_baselines3.") for method in (kind.get, kind._get_samples)):
+        raise ValueError(
+            f"{kind.__name__} draws its own minibatches, and these algorithms learn from the whole batch at once. "
+            "Change the advantages or returns in compute_returns_and_advantage instead."
+        )

@@ -1,19 +1,30 @@
 """Saving and loading, such that a model file holds all that the model needs."""
 
+import copy
 import io
-from collections.abc import Iterable
+import pickle
+import warnings
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Self
 
+import cloudpickle
 import torch as th
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.type_aliases import GymEnv, TensorDict
 from stable_baselines3.common.vec_env import VecEnv
 
 from nightmare_base.observations import Statistics
 from sb3_extras.models.compatibility import check_same_meaning
-from sb3_extras.models.normalization import attach_statistics, pickled, under_normalizer
+from sb3_extras.models.normalization import (
+    attach_statistics,
+    keep_statistics,
+    pickled,
+    saved_statistics,
+    under_normalizer,
+)
 from sb3_extras.networks.actor import Actor
 from sb3_extras.networks.backend import Backend, choose_backend
 from sb3_extras.networks.critic import Critic, OptimizerState
@@ -28,9 +39,13 @@ class PersistentModel(OnPolicyAlgorithm):
     """An on-policy model with a backend, whose file has PPO's parameters and also its `VecNormalize`."""
 
     fast: bool
+    needs_masks = False
+    """Whether it has been trained under masks that its observations do not carry."""
     format_version: int | None = None
     """None while a file of another algorithm is being opened."""
-    vecnormalize_pickle: bytes | None = None
+    policy_pickle: bytes | None = None
+    """The policy itself, if it is no longer what `policy_class` and `policy_kwargs` build."""
+    _built_layers: str | None = None
     _backend: Backend | None = None
     _critic_optimizer_state: OptimizerState = {}  # noqa: RUF012
 
@@ -55,13 +70,12 @@ class PersistentModel(OnPolicyAlgorithm):
         """As in SB3. A model that has been trained under `VecNormalize` stays under it."""
         self._keep_statistics()
         check_same_meaning(self.observation_space, env.observation_space)
-        super().set_env(
-            under_normalizer(env, self.vecnormalize_pickle) if self.vecnormalize_pickle else env, force_reset
-        )
+        super().set_env(under_normalizer(env, saved) if (saved := saved_statistics(self)) else env, force_reset)
 
     def save(self, path: File, exclude: Iterable[str] | None = None, include: Iterable[str] | None = None) -> None:
         self._keep_statistics()
         self._keep_optimizer_state()
+        self._keep_changed_code()
         super().save(path, exclude, include)
 
     @classmethod
@@ -87,6 +101,7 @@ class PersistentModel(OnPolicyAlgorithm):
             model.n_envs = env.num_envs if isinstance(env, VecEnv) else 1
             model.set_env(env, force_reset)
             model.set_random_seed(model.seed)
+        model._mark_policy()
         return model
 
     def set_parameters(
@@ -106,6 +121,12 @@ class PersistentModel(OnPolicyAlgorithm):
         self._keep_optimizer_state()
         return {name: value for name, value in vars(self).items() if name not in ("_backend", "_batch")}
 
+    def _mark_policy(self) -> None:
+        """Note on the policy what it cannot be played without, in case it is handed over alone."""
+        saved = saved_statistics(self)
+        normalizer = self._vec_normalize_env or (saved and pickle.loads(saved))
+        vars(self.policy).update(needs_masks=self.needs_masks, is_normalized=bool(normalizer and normalizer.norm_obs))
+
     def _release_backend(self) -> None:
         self._keep_optimizer_state()
         self._backend = None
@@ -115,9 +136,28 @@ class PersistentModel(OnPolicyAlgorithm):
             is_same = self._backend.critic.policy is self.policy
             self._critic_optimizer_state = self._backend.critic.optimizer_state() if is_same else {}
 
+    def _build_policy(self, build: Callable[[], ActorCriticPolicy]) -> None:
+        self.policy = (pickle.loads(self.policy_pickle) if self.policy_pickle else build()).to(self.device)
+        self._built_layers = None if self.policy_pickle else repr(self.policy)
+
+    def _keep_changed_code(self) -> None:
+        """Weights alone would load into other layers, or play through another `predict`."""
+        policy = getattr(self.policy, "_orig_mod", self.policy)  # which is where torch.compile keeps the policy
+        if repr(policy) != self._built_layers:
+            try:
+                self.policy_pickle = cloudpickle.dumps(copy.deepcopy(policy).cpu())
+            except (RuntimeError, TypeError) as error:
+                warnings.warn(
+                    f"The policy's layers were changed, and only its weights can be saved ({error}). To open them, "
+                    "make the same changes to a new model and call set_parameters.",
+                    stacklevel=3,
+                )
+        if not type(self).predict.__module__.startswith("sb3_extras."):
+            self.model_class = type(self)
+
     def _keep_statistics(self) -> None:
         if self._vec_normalize_env is not None:
-            self.vecnormalize_pickle = pickled(self._vec_normalize_env)
+            keep_statistics(self, pickled(self._vec_normalize_env))
 
     def _load_format_1_optimizer(self, by_place: dict[int, dict[str, th.Tensor]]) -> None:
         """That format numbered the weights that the actor does not use."""
@@ -130,4 +170,12 @@ class PersistentModel(OnPolicyAlgorithm):
 
     def _excluded_save_params(self) -> list[str]:
         # With no `vf_coef` in the file, PPO opens it with its own.
-        return [*super()._excluded_save_params(), "generator", "vf_coef", "_backend", "_batch", "_collector"]
+        return [
+            *super()._excluded_save_params(),
+            "generator",
+            "vf_coef",
+            "_backend",
+            "_batch",
+            "_built_layers",
+            "_collector",
+        ]

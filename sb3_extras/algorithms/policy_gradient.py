@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import torch as th
 from gymnasium import spaces
-from stable_baselines3.common.buffers import RolloutBuffer
+from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
 from stable_baselines3.common.policies import (
     ActorCriticCnnPolicy,
     ActorCriticPolicy,
@@ -21,7 +21,13 @@ from nightmare_base.arguments import one_of, real_number, whole_number
 from sb3_extras import policies
 from sb3_extras.algorithms.acting import ActingModel
 from sb3_extras.algorithms.averaging import WeightAverage
-from sb3_extras.algorithms.options import check_policy_class, check_schedule, check_trainable, refuse_unknown
+from sb3_extras.algorithms.options import (
+    check_buffer_class,
+    check_policy_class,
+    check_schedule,
+    check_trainable,
+    refuse_unknown,
+)
 from sb3_extras.algorithms.persistence import FORMAT_VERSION
 from sb3_extras.gradients.advantages import Estimator
 from sb3_extras.gradients.surrogate import Surrogate
@@ -203,7 +209,9 @@ class PolicyGradient(ActingModel):
 
     def _setup_model(self) -> None:
         if self.format_version is None:  # a file of PPO or A2C
-            self.returns, self.n_episodes = "gae", None
+            if self.rollout_buffer_class in (RolloutBuffer, DictRolloutBuffer):
+                self.rollout_buffer_class = None
+            self._adapt_foreign_options()
         elif self.format_version > FORMAT_VERSION:
             raise ValueError(f"This model has format {self.format_version}: upgrade nightmare-envs to open it.")
         self.format_version = FORMAT_VERSION
@@ -211,11 +219,16 @@ class PolicyGradient(ActingModel):
         self._check_options()
         self._setup_lr_schedule()
         self.set_random_seed(self.seed)
-        self.policy = check_policy_class(self.policy_class)(
-            self.observation_space, self.action_space, self.lr_schedule, use_sde=self.use_sde, **self.policy_kwargs
-        ).to(self.device)
+        kind, spaces_and_rate = (
+            check_policy_class(self.policy_class),
+            (self.observation_space, self.action_space, self.lr_schedule),
+        )
+        self._build_policy(lambda: kind(*spaces_and_rate, use_sde=self.use_sde, **self.policy_kwargs))
         self._maybe_recommend_cpu()
         self._collector = Collector()
+
+    def _adapt_foreign_options(self) -> None:
+        self.returns, self.n_episodes = "gae", None
 
     def _choose_batch_size(self) -> None:
         if self.n_steps is None and self.n_episodes is None:
@@ -229,8 +242,7 @@ class PolicyGradient(ActingModel):
         _ = self.estimator
         one_of("use_masks", self.use_masks, (None, True, False))
         one_of("fast", self.fast, (True, False))
-        if self.rollout_buffer_class and not self.n_steps:
-            raise ValueError("A rollout_buffer_class holds a grid of steps and envs: give n_steps, not n_episodes.")
+        check_buffer_class(self.rollout_buffer_class, self.n_steps)
         check_schedule("learning_rate", self.learning_rate)
         real_number("ent_coef", self.ent_coef, -np.inf)
         real_number("average_last", self.average_last, 0, 1)
@@ -272,13 +284,16 @@ class PolicyGradient(ActingModel):
 
     def _fit_critic(self, critic: Critic, batch: Batch, values: np.ndarray, targets: np.ndarray) -> None:
         rate = self._critic_learning_rate()
-        update_learning_rate(critic.optimizer, rate)
-        critic.fit(batch, targets, self.n_critic_updates, self.batch_size, self.generator)
+        update_learning_rate(optimizer := self._critic_optimizer(critic), rate)
+        critic.fit(batch, targets, optimizer, self.n_critic_updates, self.batch_size, self.generator)
         self._record(
             critic_learning_rate=rate,
             value_loss=float(np.mean((targets - values) ** 2)),
             explained_variance=explained_variance(values, targets),
         )
+
+    def _critic_optimizer(self, critic: Critic) -> th.optim.Optimizer:
+        return critic.optimizer
 
     def _critic_learning_rate(self) -> float:
         return self.lr_schedule(self._current_progress_remaining)

@@ -17,6 +17,9 @@ from sb3_extras.policies.softmax import SoftmaxPolicy
 
 SAVED = "vecnormalize_pickle"
 """The attribute, and so the entry of a model file, that holds a model's own pickled `VecNormalize`."""
+_STAMP = "vecnormalize_start_time"
+"""The call of `learn` that they belong to. PPO copies both from our file, and then learns on without renewing them."""
+_OBSERVATION_SETTINGS = ("clip_obs", "epsilon")
 _FILE_NAMES = ("vecnormalize.pkl", "vec_normalize.pkl")
 
 
@@ -24,8 +27,10 @@ def normalizer_of(model: object) -> VecNormalize | None:
     """The `VecNormalize` that a model is trained under, or was. Refuses if it is known to be lost."""
     if live := getattr(model, "get_vec_normalize_env", lambda: None)():
         return live
-    if saved := getattr(model, SAVED, None):
+    if saved := saved_statistics(model):
         return pickle.loads(saved)
+    if getattr(model, "is_normalized", False):
+        raise ValueError("This policy was trained under VecNormalize. Pass its model, which has the statistics.")
     if _was_normalized(model):
         raise ValueError(
             "This model was trained under VecNormalize, and its statistics are not with it. Give the model as the path "
@@ -33,6 +38,16 @@ def normalizer_of(model: object) -> VecNormalize | None:
             "observations were not normalised, or you do that yourself, pass vecnormalize=False."
         )
     return None
+
+
+def saved_statistics(model: object) -> bytes | None:
+    is_current = getattr(model, _STAMP, None) in (None, getattr(model, "start_time", None))
+    return getattr(model, SAVED, None) if is_current else None
+
+
+def keep_statistics(model: object, statistics: bytes) -> None:
+    """Make a pickled `VecNormalize` part of any SB3 model, so that `save` writes it into the file."""
+    vars(model).update({SAVED: statistics, _STAMP: getattr(model, "start_time", None)})
 
 
 def chosen_normalizer(model: object, vecnormalize: Statistics) -> VecNormalize | None:
@@ -47,11 +62,11 @@ def attach_statistics(model: object, path: Path | None, vecnormalize: Statistics
     if vecnormalize is False:
         vars(model).update({SAVED: None, "_last_original_obs": None})
     elif vecnormalize is not None:
-        setattr(model, SAVED, _read(Path(vecnormalize)))
-    elif path and not getattr(model, SAVED, None) and _was_normalized(model) is not False:
+        keep_statistics(model, _read(Path(vecnormalize)))
+    elif path and not saved_statistics(model) and _was_normalized(model) is not False:
         found = next((_read(place) for place in _places(path) if place.is_file()), None)
         if found and (_was_normalized(model) or _explains_last_observation(pickle.loads(found), model)):
-            setattr(model, SAVED, found)
+            keep_statistics(model, found)
 
 
 def pickled(normalizer: VecNormalize) -> bytes:
@@ -59,12 +74,18 @@ def pickled(normalizer: VecNormalize) -> bytes:
 
 
 def under_normalizer(env: gym.Env | VecEnv, saved: bytes) -> VecEnv:
-    """The env under these statistics. A `VecNormalize` of its own is kept, and gets them if it has none yet."""
+    """The env under these statistics. A `VecNormalize` of its own is kept, and gets them unless it has seen more."""
     normalizer: VecNormalize = pickle.loads(saved)
     if not isinstance(env, VecEnv):
         env = DummyVecEnv([lambda: Monitor(env)])  # type: ignore[arg-type]
     if (own := unwrap_vec_normalize(env)) is not None:
-        if not has_statistics(own):
+        if (own.norm_obs, own.norm_obs_keys) != (normalizer.norm_obs, normalizer.norm_obs_keys):
+            raise ValueError(
+                f"The model was trained under VecNormalize(norm_obs={normalizer.norm_obs}, norm_obs_keys="
+                f"{normalizer.norm_obs_keys}). Make the env so, or load the model with vecnormalize=False."
+            )
+        vars(own).update({name: getattr(normalizer, name) for name in _OBSERVATION_SETTINGS})
+        if samples_seen(own) < samples_seen(normalizer):
             vars(own).update({name: value for name, value in vars(normalizer).items() if name.endswith("_rms")})
         return env
     if not fits(normalizer, env.observation_space):
@@ -75,9 +96,9 @@ def under_normalizer(env: gym.Env | VecEnv, saved: bytes) -> VecEnv:
     return normalizer
 
 
-def has_statistics(normalizer: VecNormalize) -> bool:
+def samples_seen(normalizer: VecNormalize) -> float:
     seen = normalizer.obs_rms if normalizer.norm_obs else normalizer.ret_rms
-    return any(part.count >= 1 for part in (seen.values() if isinstance(seen, dict) else [seen]))
+    return max(part.count for part in (seen.values() if isinstance(seen, dict) else [seen]))
 
 
 def fits(normalizer: VecNormalize, space: spaces.Space) -> bool:

@@ -134,13 +134,18 @@ class ModelPlayer:
         is_maskable = isinstance(self.policy, BasePolicy) and "action_masks" in _options_of_predict(self.policy)
         needs = is_maskable or getattr(self.model, "needs_masks", False)
         use = asked if asked is not None else True if needs else getattr(self.model, "use_masks", None)
+        if use and "**" in self._options:
+            self._options.add("action_masks")
         if use and "action_masks" not in self._options:
-            raise ValueError(f"Masks are needed, but {type(self.model).__name__}.predict takes no action_masks.")
+            raise ValueError(
+                f"Masks are needed, but {type(self.model).__name__}.predict takes no action_masks. Pass a model, and "
+                "not its policy; or pass use_masks=False."
+            )
         return use if "action_masks" in self._options else False
 
     def _check_env(self, env: gym.Env | VecEnv) -> None:
         check_fits(self.model, env.observation_space, env.action_space)
-        is_stock = isinstance(self.policy, BasePolicy) and not hasattr(self.model, "format_version")
+        is_stock = isinstance(self.policy, BasePolicy) and not hasattr(type(self.model), "format_version")
         if is_stock and first_value(env.action_space).any():
             raise ValueError(
                 f"SB3's own models count actions from 0, and {env.action_space} does not. Train and play under "
@@ -165,4 +170,4 @@ def _options_of_predict(model: Model | BaseAlgorithm | BasePolicy) -> set[str]:
         names.update(parameters)
         if not any(one.kind is one.VAR_KEYWORD for one in parameters.values()):
             return names
-    return names | {"deterministic", "state", "episode_start"}
+    return names | {"deterministic", "state", "episode_start", "**"}

@@ -81,7 +81,7 @@ def feature_weights(model: Model) -> np.ndarray | None:
 
 
 def _start(model: Model) -> np.ndarray | int:
-    return first_value(model.action_space) if hasattr(model, "format_version") else 0  # type: ignore[attr-defined]
+    return first_value(model.action_space) if hasattr(type(model), "format_version") else 0  # type: ignore[attr-defined]
 
 
 def _one_hot(actions: np.ndarray, count: int) -> np.ndarray:

@@ -62,14 +62,23 @@ class Critic(ABC, Generic[Inputs]):
     def _baselines(self, batch: Batch) -> np.ndarray:
         return np.concatenate([self.baseline(batch.observations(rows)) for rows in batch.chunks()])
 
-    def fit(self, batch: Batch, targets: np.ndarray, epochs: int, size: int, generator: np.random.Generator) -> None:
+    def fit(
+        self,
+        batch: Batch,
+        targets: np.ndarray,
+        optimizer: th.optim.Optimizer,
+        epochs: int,
+        size: int,
+        generator: np.random.Generator,
+    ) -> None:
         inputs, goals = self._inputs(batch), targets.astype(np.float32)
         head = self.head if self._forward(inputs(slice(1)))[0] is not None else None
         if len(self.parameters) > (0 if head is None else len(list(head.parameters()))):
+            optimizer.zero_grad()
             for _ in range(epochs):
                 for rows in np.split(generator.permutation(len(batch)), range(size, len(batch), size)):
                     self._store_gradient(inputs(rows), goals[rows])
-                    self.optimizer.step()
+                    optimizer.step()
         if head is not None:
             solver = _TableSolver(head) if isinstance(head, nn.Embedding) else _LinearSolver(head)
             for chunk in batch.chunks():

@@ -24,6 +24,7 @@ _CALLED_METHODS = [
     "critic_inputs",
     "_rows",
 ]
+_ADAM = {"betas": (0.9, 0.999), "eps": 1e-5, "weight_decay": 0, "amsgrad": False, "maximize": False}
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
 
@@ -72,6 +73,17 @@ def trainable_weights(policy: ActorCriticPolicy) -> list[nn.Parameter]:
             "would never learn. Rebuild it: policy.optimizer = torch.optim.Adam(policy.parameters())."
         )
     return [weight for weight in weights if weight.requires_grad and weight in held]
+
+
+def has_default_optimizer(policy: ActorCriticPolicy) -> bool:
+    optimizer = policy.optimizer
+    if (
+        type(optimizer) is not th.optim.Adam
+        or optimizer._optimizer_step_pre_hooks
+        or optimizer._optimizer_step_post_hooks
+    ):
+        return False
+    return all(_ADAM.items() <= group.items() for group in optimizer.param_groups)
 
 
 def fingerprint(policy: ActorCriticPolicy) -> list[object]:

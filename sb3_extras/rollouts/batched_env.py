@@ -9,7 +9,7 @@ from typing import Any, Protocol, cast
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
@@ -65,10 +65,14 @@ def _native_batch(id: str, n_envs: int, options: Info) -> VectorEnv | None:
     spec: EnvSpec | None = gym.registry.get(name)
     if spec is None or not isinstance(spec.vector_entry_point, str):
         return None
-    is_native_for = getattr(load_env_creator(spec.vector_entry_point), "is_native_for", None)
-    if is_native_for is None or not is_native_for(spec, options):
+    serves = getattr(load_env_creator(spec.vector_entry_point), "serves", None)
+    if serves is None or not serves(spec):
         return None
-    return gym.make_vec(name, n_envs, autoreset_mode=AutoresetMode.SAME_STEP, **options)
+    batch = gym.make_vec(name, n_envs, autoreset_mode=AutoresetMode.SAME_STEP, **options)
+    if isinstance(batch, SyncVectorEnv):  # the world cannot be batched, and SB3 has its own way to go env by env
+        batch.close()
+        return None
+    return batch
 
 
 class _Addressable(Protocol):

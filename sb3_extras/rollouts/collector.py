@@ -59,6 +59,7 @@ class Collector:
         self.mirror, self._arena = BufferMirror(), Arena()
         self._times = np.zeros(0, np.int32)
         self._infos: Sequence[Mapping[str, object]] = ()
+        self._reset_infos: Sequence[object] = ()
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"mirror": BufferMirror(), "_arena": None, "_infos": list(self._infos)}
@@ -78,7 +79,7 @@ class Collector:
         """One batch, or None if the callback stops the training."""
         env = reader.env
         observations, dones = self._resume(
-            model, env, must_reset=bool(size.n_episodes) or (reader.reads_infos and not self._infos)
+            model, env, must_reset=bool(size.n_episodes) or (reader.reads_infos and not self._has_infos_of(env))
         )
         capacity, quotas = size.capacity(model.observation_space, env.num_envs), size.quotas(env.num_envs)
         self.mirror.forget()
@@ -127,11 +128,21 @@ class Collector:
                 quotas[ended] -= 1
                 if not quotas[envs].all():
                     envs = rows = envs[quotas[envs] > 0]
+            if reader.reads_infos:
+                self._reset_infos = list(env.unwrapped.reset_infos)
             if not going_on:
                 return None
             self.mirror.follow()
         self._cut_unfinished(recorder, stepped, dones, observations)
+        if isinstance(callback.locals, LazyLocals):  # from here on, PPO's `values` are those that it bootstraps from
+            callback.locals.offer(
+                {**costly, "values": lambda: _column(behaviour.bootstrap_values(observations), model)}
+            )
         return recorder.batch()
+
+    def _has_infos_of(self, env: VecEnv) -> bool:
+        """Whether the last step's infos still describe the env, which someone else may have reset since."""
+        return list(map(id, self._reset_infos)) == list(map(id, env.unwrapped.reset_infos))
 
     def _resume(self, model: OnPolicyAlgorithm, env: VecEnv, must_reset: bool) -> tuple[Observations, np.ndarray]:
         """The observations to go on from, and which of them begin an episode."""
@@ -147,7 +158,7 @@ class Collector:
         return {
             "infos": lambda: self._infos.as_list() if isinstance(self._infos, LazyInfos) else self._infos,
             "obs_tensor": lambda: obs_as_tensor(self._latest.observations, model.device),
-            "values": lambda: th.tensor(behaviour.values(self._latest.observations), device=model.device)[:, None],
+            "values": lambda: _column(behaviour.values(self._latest.observations), model),
             "log_probs": lambda: th.tensor(behaviour.log_probs(self._latest), device=model.device),
             "rollout_buffer": lambda: model.rollout_buffer,
         }
@@ -170,6 +181,10 @@ class Collector:
                 "truncated. Give the env a time limit, lower n_episodes, or raise max_batch_steps.",
                 stacklevel=1,
             )
+
+
+def _column(values: np.ndarray, model: OnPolicyAlgorithm) -> th.Tensor:
+    return th.tensor(values, device=model.device)[:, None]
 
 
 def _needing_noise(model: OnPolicyAlgorithm, size: BatchSize, n_steps: int, starts: np.ndarray) -> np.ndarray:

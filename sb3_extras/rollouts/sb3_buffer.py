@@ -121,6 +121,9 @@ class BufferMirror:
             rewards, log_probs = batch.rewards + buffer.gamma * onward, self._finished.log_probs()
             for rows in grid[buffer.pos :]:
                 self._add(batch.steps(rows), rewards[rows], batch.times[rows], estimates.values[rows], log_probs[rows])
+        seen = buffer.observations.values() if isinstance(buffer.observations, dict) else [buffer.observations]
+        for array in (*seen, buffer.actions, buffer.log_probs):
+            array.flags.writeable = False  # the update does not read these, so a change must not pass unnoticed
         if batch.places is None:
             buffer.compute_returns_and_advantage(th.tensor(last_values, dtype=th.float32), dones)
         else:

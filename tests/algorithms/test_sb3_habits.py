@@ -303,3 +303,32 @@ def test_a_hand_written_vec_env_with_stubs(stub):
     env = Bare(1, spaces.Box(0, 1, (4,)), spaces.Discrete(2))
     assert NPG(ActionFeaturePolicy, env, n_steps=4).learn(1).num_timesteps == 4
     assert evaluate(env, NPG("MlpPolicy", env, n_steps=50, seed=0).learn(100), 3).mean == 1
+
+
+def test_recomputing_the_advantages_from_the_locals_changes_nothing():
+    def recompute(variables):
+        variables["rollout_buffer"].compute_returns_and_advantage(variables["values"], variables["dones"])
+        with pytest.raises(ValueError, match="read-only"):
+            variables["rollout_buffer"].observations[0] = 0
+
+    weights = [
+        NPG("MlpPolicy", "Pendulum-v1", n_steps=30, seed=0).learn(60, callback)
+        for callback in (None, At(end=recompute))
+    ]
+    assert_array_equal(*(model.policy.parameters_to_vector() for model in weights))
+
+
+def test_a_buffer_class_with_its_own_minibatches_is_refused():
+    with pytest.raises(ValueError, match="its own minibatches"):
+        NPG("MlpPolicy", "CartPole-v1", rollout_buffer_class=type("Mine", (RolloutBuffer,), {"get": lambda self: ()}))
+
+
+def test_the_users_optimizer_trains_npgs_critic():
+    def critic_size(**options):
+        model = NPG("MlpPolicy", "CartPole-v1", 0.01, n_steps=256, seed=0, policy_kwargs=options).learn(512)
+        return model.policy.mlp_extractor.value_net[0].weight.norm()
+
+    assert critic_size(optimizer_kwargs={"weight_decay": 1000}) < 0.5 * critic_size()
+    model = NPG("MlpPolicy", "Pendulum-v1", n_steps=32)
+    model.policy.optimizer.register_step_post_hook(lambda *_: model.policy.log_std.data.fill_(-2))
+    assert model.learn(1).policy.log_std.item() == -2

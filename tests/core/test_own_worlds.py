@@ -18,9 +18,10 @@ from scipy import stats
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from nightmare_envs import World, evaluate, register_world
+from nightmare_envs import WORLDS, World, evaluate, register_world
 from nightmare_envs.batch import NativeBatch
 from nightmare_envs.continuous.lqr import LQREnv
+from nightmare_envs.core.contract import why_rows_depend
 from nightmare_envs.finite.lines import ChainEnv
 from nightmare_envs.tetris import TetrisEnv
 from sb3_extras import NPG, ActionFeaturePolicy, make_batched_env
@@ -87,6 +88,7 @@ def test_what_a_world_lacks_is_named():
     ("method", "slip", "message"),
     [
         ("nominal", lambda self, rng: np.zeros(1), r"shape \(rng.count"),
+        ("nominal", lambda self, rng: rng.uniform(0, 1), "all that rng has"),
         ("observe", lambda self, states: states.copy(), "must be float32"),
         ("advance", lambda self, s, a: (self.observe(s), s[:, 0], s[:, 0] > 9), "rewards must be a new array"),
         (
@@ -101,7 +103,11 @@ def test_what_a_world_lacks_is_named():
 )
 def test_slips_in_a_world_are_named(method, slip, message):
     kind = type("Slipped", (Drift,), {method: slip})
-    for attempt in (kind().reset, NativeBatch(kind(), 2).reset, lambda: evaluate(kind(), "random", max_steps=1)):
+    for attempt in (
+        kind().reset,
+        lambda: NativeBatch(kind(), 2).reset(),
+        lambda: evaluate(kind(), "random", max_steps=1),
+    ):
         with pytest.raises(ValueError, match=message):
             attempt()
 
@@ -117,7 +123,7 @@ def test_a_world_that_draws_from_its_own_generator_repeats_under_a_seed():
         start = envs.reset(seed=seed)[0]
         return envs.step([0] * 3)[0] - start
 
-    for draw in (batched, lambda seed: evaluate(Noisy(), lambda _: 0, 3, seed=seed, max_steps=2).returns):
+    for draw in (batched, lambda seed: evaluate(Noisy(), "random", 3, seed=seed, max_steps=2).returns):
         assert_array_equal(draw(0), draw(0))
         assert not np.isin(draw(0), draw(1)).any()
 
@@ -237,3 +243,65 @@ def test_make_batched_env_takes_a_wrapper_and_a_function():
     ):
         envs.reset()
         assert envs.step(np.zeros(2, int))[1].tolist() == [-3, -3]
+
+
+def _counting(self, states, actions):
+    self.speed += 0.01
+    return Drift.advance(self, states, actions)
+
+
+def _scalar_noise(self, states, actions):
+    states += self.np_random.normal()
+    return Drift.advance(self, states, actions)
+
+
+def _no_axis(self, states, actions):
+    observations, rewards, terminated = Drift.advance(self, states, actions)
+    return observations, rewards * 0 + np.linalg.norm(states), terminated
+
+
+def _ending_together(self, states, actions):
+    observations, rewards, _ = Drift.advance(self, states, actions)
+    return observations, rewards, np.full(len(states), (states > 2).any())
+
+
+def _writing_to_actions(self, states, actions):
+    actions *= 2
+    return Drift.advance(self, states, actions)
+
+
+@pytest.mark.parametrize(
+    ("advance", "reason"),
+    [
+        (_counting, r"self\.speed"),
+        (_scalar_noise, "noise"),
+        (_no_axis, "axis="),
+        (_ending_together, "axis="),
+        (_writing_to_actions, "`actions`"),
+    ],
+)
+def test_a_world_whose_rows_depend_on_each_other_runs_env_by_env(advance, reason):
+    register_world("Tangled-v0", type("Tangled", (Drift,), {"advance": advance}), max_episode_steps=20)
+    with pytest.warns(UserWarning, match=reason):
+        scores = [
+            evaluate(env, "random", 3).returns for env in (gym.make("Tangled-v0"), gym.Wrapper(gym.make("Tangled-v0")))
+        ]
+    assert_array_equal(*scores)
+    with pytest.warns(UserWarning, match=reason):
+        assert type(make_batched_env("Tangled-v0", 2)) is DummyVecEnv
+
+
+@pytest.mark.parametrize("env_id", WORLDS)
+def test_our_worlds_pass_that_trial(env_id):
+    assert why_rows_depend(gym.make(env_id).unwrapped.twin()) is None
+
+
+@pytest.mark.parametrize("name", ["states", "begin", "trail", "view"])
+def test_a_name_that_the_world_needs_is_refused(name):
+    class Clashing(Drift):
+        def __init__(self):
+            setattr(self, name, [])
+            super().__init__()
+
+    with pytest.raises(ValueError, match=f"uses the name '{name}'"):
+        Clashing()

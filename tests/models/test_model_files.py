@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
-from sb3_contrib import RecurrentPPO
+from sb3_contrib import ARS, RecurrentPPO
 from stable_baselines3 import DQN, PPO, SAC
 from stable_baselines3.common.callbacks import CheckpointCallback
 from stable_baselines3.common.evaluation import evaluate_policy
@@ -21,7 +21,16 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 from nightmare_envs import evaluate, record_video
 from nightmare_envs.continuous.lqr import LQREnv
 from nightmare_envs.tetris import CONTROLLERS
-from sb3_extras import NPG, REINFORCE, ActionFeaturePolicy, demonstrate, imitate, load_model, make_batched_env
+from sb3_extras import (
+    NPG,
+    REINFORCE,
+    ActionFeaturePolicy,
+    EpisodicNAC,
+    demonstrate,
+    imitate,
+    load_model,
+    make_batched_env,
+)
 
 STORED = Path(__file__).parents[1] / "stored"
 ENV, TETRIS = "NightmareMountainCarContinuous-v0", "NightmareTetrisSmall-v0"
@@ -241,3 +250,45 @@ def test_a_seed_fixes_what_a_model_samples_and_moves_no_global_generator(algorit
     assert not np.array_equal(zero, one)
     assert torch.equal(before[0], torch.get_rng_state())
     assert_array_equal(before[1], np.random.get_state()[1])
+
+
+def test_statistics_do_not_outlive_the_weights_that_they_belong_to():
+    normalized(NPG).save("ours")
+    ppo = PPO.load("ours", VecNormalize(make_batched_env(ENV, 2, restart="uniform")), n_epochs=1).learn(128)
+    ppo.save("ppo")
+    with pytest.raises(ValueError, match="statistics are not with it"):
+        returns("ppo.zip")
+    ppo.get_env().save("ppo_vecnormalize.pkl")
+    assert_array_equal(returns("ppo.zip"), returns(ppo))
+
+
+def test_a_vec_normalize_that_has_hardly_been_used_gets_the_statistics_and_settings():
+    model = normalized(NPG)
+    model.save("model")
+    envs = VecNormalize(make_batched_env(ENV, 2), clip_obs=0.1)
+    envs.reset()
+    assert_array_equal(returns(NPG.load("model", envs)), returns(model))
+    with pytest.raises(ValueError, match="norm_obs=True"):
+        NPG.load("model", VecNormalize(make_batched_env(ENV, 2), norm_obs=False))
+    with pytest.raises(ValueError, match="Pass its model"):
+        returns(NPG.load("model").policy)
+
+
+def test_a_file_keeps_changed_layers_and_an_overridden_predict():
+    class Timid(NPG):
+        def predict(self, *arguments, **options):
+            return 0.5 * super().predict(*arguments, **options)[0], None
+
+    model = normalized(Timid)
+    model.policy.mlp_extractor.policy_net[1] = torch.nn.Softsign()
+    model.save("model")
+    load_model("model.zip").save("again")
+    assert_array_equal(returns("again.zip"), returns(model))
+
+
+def test_files_of_other_kinds_open():
+    model = ARS("MlpPolicy", "CartPole-v1", zero_policy=False)
+    model.save("ars")
+    assert_array_equal(returns("ars.zip", "CartPole-v1"), returns(model, "CartPole-v1"))
+    PPO("MlpPolicy", "CartPole-v1").save("ppo")
+    assert EpisodicNAC.load("ppo", gym.make("CartPole-v1")).learn(1)._n_updates == 1

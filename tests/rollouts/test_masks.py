@@ -171,3 +171,36 @@ def test_tetris_offers_its_mask_in_gymnasiums_ways():
         if terminated:
             assert not info["action_mask"].any()
             _, info = env.reset()
+
+
+def test_masks_are_never_dropped_unnoticed():
+    def plain():
+        return Monitor(PreferHigh(BOX, FOUR))
+
+    with pytest.raises(ValueError, match="Only some"):
+        NPG("MlpPolicy", DummyVecEnv([masked, plain])).learn(1)
+    model = NPG("MlpPolicy", masked(), n_steps=8).learn(1)
+    model.save("model")
+    with pytest.raises(ValueError, match="masks are needed"):
+        NPG.load("model", plain()).learn(1)
+    with pytest.raises(ValueError, match="not its policy"):
+        evaluate(masked(), NPG.load("model").policy)
+    assert not NPG.load("model", plain(), use_masks=False).learn(1).needs_masks
+
+
+def test_a_vec_env_wrapper_may_give_the_masks():
+    class OnlyTwo(VecNormalize):
+        def action_masks(self):
+            return np.eye(4, dtype=bool)[[2] * self.num_envs]
+
+    envs = VecFrameStack(OnlyTwo(DummyVecEnv([lambda: PreferHigh(BOX, FOUR)] * 2)), 2)
+    model = NPG("MlpPolicy", envs, n_steps=8)
+    assert (model.collect().actions == 2).all()
+    assert evaluate(envs, model, 2).mean == 8
+
+
+def test_info_masks_stay_right_when_someone_else_has_used_the_env():
+    model = NPG("MlpPolicy", DummyVecEnv([partial(masked, in_info=True)] * 8), n_steps=6, use_masks=True, seed=0)
+    for _ in range(3):
+        evaluate(model.learn(1, reset_num_timesteps=False).get_env(), model, 1)
+    assert model.num_timesteps == 3 * 48

@@ -106,3 +106,14 @@ def test_a_folder_does_not_hide_the_controller_of_its_name():
     NPG("LinearPolicy", "NightmareLQR-v0").save("expert/model")
     by_name, by_path = (evaluate("NightmareLQR-v0", policy, 20).mean for policy in ("expert", "./expert"))
     assert by_path < -3 < -1 < by_name
+
+
+@pytest.mark.parametrize("env_id", ["NightmareMountainCar-v0", "MountainCar-v0"])
+def test_a_function_with_memory_sees_one_episode_at_a_time(env_id):
+    positions = [0.0]
+
+    def push(state):
+        positions.append(state[0])
+        return 2 * int(state[1] == 0 or positions[-1] >= positions[-2])
+
+    assert evaluate(env_id, push, 20).mean == evaluate(env_id, lambda state: 2 * int(state[1] >= 0), 20).mean > -125

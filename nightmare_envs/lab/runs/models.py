@@ -1,24 +1,17 @@
 """From a run's settings to its model."""
 
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from pkgutil import resolve_name
 from typing import cast
 
 import gymnasium as gym
 import numpy as np
-import torch
-from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.save_util import load_from_zip_file
-from stable_baselines3.common.utils import LinearSchedule
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 import sb3_extras
-from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
-from nightmare_envs.lab.runs.options import decoded
 from nightmare_envs.core.world import World
+from nightmare_envs.lab.runs.options import decoded
 from nightmare_envs.lab.runs.presets import ALGORITHMS, Run
 
 _DEMONSTRATIONS = 10
@@ -51,5 +44,3 @@ def warm_start(model: OnPolicyAlgorithm, run: Run) -> int:
 def model_bytes(model: BaseAlgorithm) -> bytes:
     model.save(buffer := io.BytesIO())
     return buffer.getvalue()
-
-

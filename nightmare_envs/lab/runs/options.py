@@ -22,5 +22,3 @@ def decoded(options: Mapping[str, object]) -> dict[str, object]:
         return resolve_name(str(value)) if kind and name.endswith(("_class", "_fn")) else value
 
     return {name: decode(name, value) for name, value in options.items()}
-
-

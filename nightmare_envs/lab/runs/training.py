@@ -9,18 +9,15 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.base_class import BaseAlgorithm
-from nightmare_envs.scoring.adapters import as_player, scored_greedily
-from nightmare_envs.scoring.wrappers import bare_world, time_limit
+from stable_baselines3.common.callbacks import BaseCallback
 
-from nightmare_envs import exact
-from nightmare_envs.scoring.evaluation import Evaluation, evaluate
-from nightmare_envs.finite.env import FiniteMDPEnv
 from nightmare_envs.lab.runs.models import build_model, model_bytes, spread_seed, warm_start
 from nightmare_envs.lab.runs.presets import Run
-from nightmare_envs.tetris.env import TetrisEnv
+from nightmare_envs.scoring.adapters import as_player, scored_greedily
+from nightmare_envs.scoring.evaluation import Evaluation, evaluate
 from nightmare_envs.scoring.video import record_video
+from nightmare_envs.scoring.wrappers import bare_world, time_limit
 
 _VIDEO_SECONDS = 20
 
@@ -31,7 +28,9 @@ class Checkpoints(BaseCallback):
     `seconds` is processor time, so runs that share a machine do not slow each other's clocks.
     """
 
-    def __init__(self, marks: Iterable[float], measure: Callable[[], object], progress: Callable[[int], None] | None = None) -> None:
+    def __init__(
+        self, marks: Iterable[float], measure: Callable[[], object], progress: Callable[[int], None] | None = None
+    ) -> None:
         super().__init__()
         self.marks, self.measure, self.progress = list(marks), measure, progress
         self.samples: list[int] = []
@@ -66,7 +65,10 @@ def score(model: BaseAlgorithm, run: Run, episodes: int, seed: int) -> Evaluatio
 
 def video_of(model: BaseAlgorithm, run: Run, seconds: int = _VIDEO_SECONDS) -> bytes:
     seed = spread_seed(run.seed)[2]
-    with closing(gym.make(run.env, render_mode="rgb_array", **run.env_options)) as env, tempfile.TemporaryDirectory() as folder:
+    with (
+        closing(gym.make(run.env, render_mode="rgb_array", **run.env_options)) as env,
+        tempfile.TemporaryDirectory() as folder,
+    ):
         if (world := bare_world(env)) and world.videos_show_policy:
             table = None if world.has_masks else as_player(model, env, scored_greedily(env), seed).as_table()
             world.overlay(policy=model if table is None else table)
