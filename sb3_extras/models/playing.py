@@ -98,7 +98,13 @@ class ModelPlayer:
         options = {"deterministic": self.greedy, "state": self._state, "episode_start": starts}
         options |= {} if masks is None else {"action_masks": masks}
         given = {name: value for name, value in options.items() if name in self._options}
-        actions, self._state = self.model.predict(observations, **given)
+        try:
+            actions, self._state = self.model.predict(observations, **given)
+        except TypeError as error:  # a `predict` with **options may hand them to a model that takes no masks
+            if self.use_masks or "action_masks" not in given or "keyword argument 'action_masks'" not in str(error):
+                raise
+            self._options.remove("action_masks")
+            return self._predict(observations, starts, masks)
         return np.asarray(actions)
 
     def _choose_normalizer(self, env: gym.Env | VecEnv, vecnormalize: Statistics) -> VecNormalize | None:
@@ -134,8 +140,6 @@ class ModelPlayer:
         is_maskable = isinstance(self.policy, BasePolicy) and "action_masks" in _options_of_predict(self.policy)
         needs = is_maskable or getattr(self.model, "needs_masks", False)
         use = asked if asked is not None else True if needs else getattr(self.model, "use_masks", None)
-        if use and "**" in self._options:
-            self._options.add("action_masks")
         if use and "action_masks" not in self._options:
             raise ValueError(
                 f"Masks are needed, but {type(self.model).__name__}.predict takes no action_masks. Pass a model, and "
@@ -170,4 +174,4 @@ def _options_of_predict(model: Model | BaseAlgorithm | BasePolicy) -> set[str]:
         names.update(parameters)
         if not any(one.kind is one.VAR_KEYWORD for one in parameters.values()):
             return names
-    return names | {"deterministic", "state", "episode_start", "**"}
+    return names | {"deterministic", "state", "episode_start", "action_masks"}

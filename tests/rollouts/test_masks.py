@@ -10,6 +10,7 @@ from gymnasium import spaces
 from numpy.testing import assert_allclose
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.evaluation import evaluate_policy
+from stable_baselines3 import PPO
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack, VecNormalize
 from tiny_envs import PreferHigh, RandomMasks
@@ -204,3 +205,16 @@ def test_info_masks_stay_right_when_someone_else_has_used_the_env():
     for _ in range(3):
         evaluate(model.learn(1, reset_num_timesteps=False).get_env(), model, 1)
     assert model.num_timesteps == 3 * 48
+
+
+def test_a_predict_that_hands_on_its_options_gets_the_masks_that_its_model_takes():
+    class Forwarding:
+        def __init__(self, model):
+            self.model = model
+
+        def predict(self, *arguments, **options):
+            return self.model.predict(*arguments, **options)
+
+    assert len(evaluate(masked(), Forwarding(NPG("MlpPolicy", masked())), 5).returns) == 5
+    with pytest.raises(AssertionError, match="illegal"):
+        evaluate(masked(), Forwarding(PPO("MlpPolicy", masked())), 5)
