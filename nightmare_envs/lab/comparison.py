@@ -73,7 +73,10 @@ def compare(
     whole_number("seeds", seeds, 1, MOST_SEEDS)
     runner = Runner(jobs, scheduler, redo=overwrite)
     env_id, asked, learners = plan(env, algos, sweep or {}, settings)
-    runs, job = [one.run for one in learners], {"command": "compare", "runs": [x.settings for x in asked], "seeds": seeds}
+    runs, job = (
+        [one.run for one in learners],
+        {"command": "compare", "runs": [x.settings for x in asked], "seeds": seeds},
+    )
     with Task.training("", runs[0]).prepared(), closing(Scorer(runs[0])) as scorer:
         facts, lead, warning = facts_of(runs), method(runs, seeds), scorer.warning
         has_pictures = "rgb_array" in scorer.env.metadata.get("render_modes", ())

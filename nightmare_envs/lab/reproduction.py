@@ -112,4 +112,9 @@ def _section(experiment: Experiment, findings: Findings, arguments: str) -> Sect
 
 
 def _row(check: Check) -> list[str]:
-    return [check.statement, str(check.measured), check.reference, {None: "", True: "yes", False: "no"}[check.holds]]
+    return [
+        check.statement,
+        str(check.measured),
+        check.reference,
+        {None: "", True: "yes", False: "no"}[check.row["holds"]],
+    ]

@@ -147,9 +147,16 @@ def _finished(folder: Path, key: str, run: Run, overwrite: bool) -> Record | Non
 
 def _train(folder: Path, task: Task, run: Run, key: str, logs: Path | None) -> Record:
     file = _checkpoint_file(folder, key)
-    with task.prepared(), closing(Scorer(run)) as scorer, if_slow(scorer.warning), progress_bar("Samples", run.steps) as advance:
+    with (
+        task.prepared(),
+        closing(Scorer(run)) as scorer,
+        if_slow(scorer.warning),
+        progress_bar("Samples", run.steps) as advance,
+    ):
         try:
-            record = replace(task, extras={"progress": advance, "log_folder": logs, "keep_replay_buffer": True}).call(file)
+            record = replace(task, extras={"progress": advance, "log_folder": logs, "keep_replay_buffer": True}).call(
+                file
+            )
         except BaseException:
             if file.path.exists():
                 notify(f"The model so far is in {file.path}, and the same command goes on from there.")

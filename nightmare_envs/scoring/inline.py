@@ -44,7 +44,7 @@ def _middle_frame(mp4: bytes) -> bytes:
     with av.open(io.BytesIO(mp4), "r") as container:
         stream = container.streams.video[0]
         # The last second only holds the final frame.
-        middle = max(stream.frames - round(stream.average_rate or 0), 0) // 2
+        middle = max(stream.frames - round(float(stream.average_rate or 0)), 0) // 2
         frame = next(frame for place, frame in enumerate(container.decode(stream)) if place == middle)
         frame.to_image().save(jpeg := io.BytesIO(), "JPEG", quality=88)
     return jpeg.getvalue()

@@ -98,7 +98,13 @@ class ModelPlayer:
         options = {"deterministic": self.greedy, "state": self._state, "episode_start": starts}
         options |= {} if masks is None else {"action_masks": masks}
         given = {name: value for name, value in options.items() if name in self._options}
-        actions, self._state = self.model.predict(observations, **given)
+        try:
+            actions, self._state = self.model.predict(observations, **given)
+        except TypeError as error:  # a `predict` with **options may hand them to a model that takes no masks
+            if self.use_masks or "action_masks" not in given or "keyword argument 'action_masks'" not in str(error):
+                raise
+            self._options.remove("action_masks")
+            return self._predict(observations, starts, masks)
         return np.asarray(actions)
 
     def _choose_normalizer(self, env: gym.Env | VecEnv, vecnormalize: Statistics) -> VecNormalize | None:
@@ -135,12 +141,15 @@ class ModelPlayer:
         needs = is_maskable or getattr(self.model, "needs_masks", False)
         use = asked if asked is not None else True if needs else getattr(self.model, "use_masks", None)
         if use and "action_masks" not in self._options:
-            raise ValueError(f"Masks are needed, but {type(self.model).__name__}.predict takes no action_masks.")
+            raise ValueError(
+                f"Masks are needed, but {type(self.model).__name__}.predict takes no action_masks. Pass a model, and "
+                "not its policy; or pass use_masks=False."
+            )
         return use if "action_masks" in self._options else False
 
     def _check_env(self, env: gym.Env | VecEnv) -> None:
         check_fits(self.model, env.observation_space, env.action_space)
-        is_stock = isinstance(self.policy, BasePolicy) and not hasattr(self.model, "format_version")
+        is_stock = isinstance(self.policy, BasePolicy) and not hasattr(type(self.model), "format_version")
         if is_stock and first_value(env.action_space).any():
             raise ValueError(
                 f"SB3's own models count actions from 0, and {env.action_space} does not. Train and play under "
@@ -165,4 +174,4 @@ def _options_of_predict(model: Model | BaseAlgorithm | BasePolicy) -> set[str]:
         names.update(parameters)
         if not any(one.kind is one.VAR_KEYWORD for one in parameters.values()):
             return names
-    return names | {"deterministic", "state", "episode_start"}
+    return names | {"deterministic", "state", "episode_start", "action_masks"}

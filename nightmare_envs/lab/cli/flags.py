@@ -23,7 +23,9 @@ WorldOptions = Annotated[
 ]
 AlgorithmOptions = Annotated[
     list[str] | None,
-    Parameter(name="--set", help="An option of the algorithm, as name=value; npg.name=value for one learner. Repeatable."),
+    Parameter(
+        name="--set", help="An option of the algorithm, as name=value; npg.name=value for one learner. Repeatable."
+    ),
 ]
 
 

@@ -11,7 +11,9 @@ from nightmare_envs.lab.settings.run import Options, Run
 from nightmare_envs.scoring.adapters import AnyEnv, env_maker, is_model_file, opened
 
 
-def env_and_policy(env: str, given: str, options: Mapping[str, object], vecnormalize: Statistics) -> tuple[AnyEnv, object]:
+def env_and_policy(
+    env: str, given: str, options: Mapping[str, object], vecnormalize: Statistics
+) -> tuple[AnyEnv, object]:
     """In the env that it was trained in, a model beside its `run.json` gets the options and wrappers that it had."""
     env = known_env(env)
     path, policy, options = Path(given).expanduser(), opened(given, vecnormalize), env_options_for(env, options)

@@ -29,13 +29,16 @@ class Probe:
     """What the agent sees in each state, in place of its number."""
 
 
-def _moves(arrivals: list[list[int]], rewards: list[list[float]], idle_step: bool = True, start: dict[int, float] | int = 0) -> FiniteMDP:
+def _moves(
+    arrivals: list[list[int]], rewards: list[list[float]], idle_step: bool = True, start: dict[int, float] | int = 0
+) -> FiniteMDP:
     """Sure moves. After the last state listed, one idle step ends the episode, so that no other probe fails for a
     fault of reward timing."""
     extra = 1 + idle_step
     end = len(arrivals) + extra - 1
+    padded: list[list[float]] = [*rewards, *[[0.0, 0.0]] * extra]
     table = np.array(arrivals + [[end, end]] * extra)[:, :, None]
-    return FiniteMDP.from_outcomes(table, 1, rewards + [[0, 0]] * extra, terminal=end, gamma=GAMMA, start=start)
+    return FiniteMDP.from_outcomes(table, 1, padded, terminal=end, gamma=GAMMA, start=start)
 
 
 def _value(offset: float = 0) -> FiniteMDP:
@@ -49,7 +52,7 @@ def _credit() -> FiniteMDP:
 
 def _discount() -> FiniteMDP:
     """1 now, or 1.5 nine steps later, which is worth 0.58."""
-    return _moves([[10, 1], *([state + 1] * 2 for state in range(1, 10))], [[1, 0], *[[0, 0]] * 8, [1.5, 1.5]])
+    return _moves([[10, 1], *([state + 1] * 2 for state in range(1, 10))], [[1, 0], *[[0.0, 0.0]] * 8, [1.5, 1.5]])
 
 
 def _truncation() -> FiniteMDP:

@@ -14,16 +14,16 @@ from nightmare_envs.finite.env import FiniteMDPEnv
 from nightmare_envs.lab.diagnosis.probes import GAMMA, PROBES, Probe
 from nightmare_envs.lab.reports.intervals import SHARE, Interval, interval
 from nightmare_envs.lab.reports.page import Page, Section, Table, failure_sections
+from nightmare_envs.lab.runs.code import Code
+from nightmare_envs.lab.runs.folders import Out, claimed, folder_for
 from nightmare_envs.lab.runs.models import spread_seed
 from nightmare_envs.lab.runs.options import decoded
 from nightmare_envs.lab.runs.runner import MOST_SEEDS, Runner, failures, raise_failures
-from nightmare_envs.lab.runs.code import Code
-from nightmare_envs.lab.runs.folders import Out, claimed, folder_for
+from nightmare_envs.lab.runs.store import Record, to_json, write_file
 from nightmare_envs.lab.runs.tasks import Task
 from nightmare_envs.lab.settings.names import ALGORITHMS, algorithm_label, by_name, known_algorithm
 from nightmare_envs.lab.settings.run import Named, Options
 from nightmare_envs.lab.settings.values import coerced, parameters_of
-from nightmare_envs.lab.runs.store import Record, to_json, write_file
 from sb3_extras.models.tables import sampled_probabilities
 
 PASS = 0.7
@@ -90,7 +90,10 @@ def diagnose(
         for record in (outcome for outcome in outcomes if isinstance(outcome, Record)):
             results.setdefault(record.settings["probe"], []).append(record.result["score"])
         write_file(folder / "scores.json", to_json(results).encode())
-        scores, failed = {probe: interval(values, SHARE) for probe, values in results.items()}, failures(tasks, outcomes)
+        scores, failed = (
+            {probe: interval(values, SHARE) for probe, values in results.items()},
+            failures(tasks, outcomes),
+        )
         table = Table(["Probe", "Asks", "Score", "What to try"], [_row(*entry) for entry in scores.items()], _NOTE)
         lead = f"{seeds} seeds of {steps:,} samples on each probe, with {policy} and the options {options}."
         page = Page(name, lead, [Section("Scorecard", tables=[table]), *failure_sections(failed)]).write(folder)
@@ -98,9 +101,7 @@ def diagnose(
     return Scorecard(scores, table, page)
 
 
-def examine(
-    probe: str, seed: int, algorithm: Named, options: Options, policy: str, steps: int
-) -> dict[str, object]:
+def examine(probe: str, seed: int, algorithm: Named, options: Options, policy: str, steps: int) -> dict[str, object]:
     test = PROBES[probe]
     mdp = test.mdp()
     env: gym.Env = FiniteMDPEnv(mdp)
@@ -111,7 +112,9 @@ def examine(
         )
     if test.limit:
         env = gym.wrappers.TimeLimit(env, test.limit)
-    model = _class_of(algorithm)(policy, env, gamma=GAMMA, seed=spread_seed(seed)[0], **decoded(options, env.action_space))
+    model = _class_of(algorithm)(
+        policy, env, gamma=GAMMA, seed=spread_seed(seed)[0], **decoded(options, env.action_space)
+    )
     model.learn(steps)
     tables = [sampled_probabilities(model, seen, mdp.n_actions, deterministic) for deterministic in (False, True)]
     return {"score": max(_score(test, table) for table in tables), "tables": tables}

@@ -1,30 +1,33 @@
 """Value iteration with a function approximator."""
 
-
 import numpy as np
 import torch
 from torch import nn
 
 from nightmare_envs import exact
-from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale, for_seeds
-from nightmare_envs.lab.reports import figures
-from nightmare_envs.lab.experiments.lessons import budget, count_of, draw_curves, finite, tetris_training, trainings, world
-from nightmare_envs.lab.reports.colours import ACCENT, GREY, SERIES, stock_colour
-from nightmare_envs.lab.reports.intervals import POSITIVE, SHARE, Interval, intervals
-from nightmare_envs.lab.reports.results import Group
-from nightmare_envs.lab.settings.run import Options
 from nightmare_envs.continuous.car import MountainCarEnv
 from nightmare_envs.finite.car_grid import MountainCarGridEnv
-from nightmare_envs.tetris.env import TetrisEnv
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale, for_seeds
+from nightmare_envs.lab.experiments.lessons import (
+    count_of,
+    world,
+)
+from nightmare_envs.lab.reports import figures
+from nightmare_envs.lab.reports.colours import SERIES
 from nightmare_envs.lab.reports.intervals import interval, number
 from nightmare_envs.lab.reports.page import Media
+from nightmare_envs.lab.reports.results import Group
 
 SHOWN, SAMPLES, HIDDEN = (11, 101, 201), 256, 80
 
 
 def fit_car(seed: int, fitting_steps: int) -> dict[str, object]:
     """Each iteration backs up the cost-to-go at fixed states, and refits the network to the result."""
-    car, grid, generator = world(MountainCarEnv, "MountainCar"), world(MountainCarGridEnv, "MountainCarGrid").coordinates, np.random.default_rng(seed)
+    car, grid, generator = (
+        world(MountainCarEnv, "MountainCar"),
+        world(MountainCarGridEnv, "MountainCarGrid").coordinates,
+        np.random.default_rng(seed),
+    )
     torch.manual_seed(seed)
     network = nn.Sequential(nn.Linear(2, HIDDEN), nn.Tanh(), nn.Linear(HIDDEN, 1))
     optimizer = torch.optim.Adam(network.parameters(), 0.01, fused=True)

@@ -1,29 +1,24 @@
 """The same features in other units."""
 
-
-import gymnasium as gym
 import numpy as np
 import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from nightmare_envs import evaluate
 from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale, for_seeds
+from nightmare_envs.lab.experiments.lessons import budget, world
 from nightmare_envs.lab.reports import figures
-from nightmare_envs.lab.experiments.lessons import budget, count_of, draw_curves, finite, tetris_training, trainings, world
-from nightmare_envs.lab.reports.colours import ACCENT, GREY, SERIES, stock_colour
-from nightmare_envs.lab.reports.intervals import POSITIVE, SHARE, Interval, intervals
-from nightmare_envs.lab.reports.results import Group
-from nightmare_envs.lab.settings.run import Options
-from nightmare_envs.continuous.car import MountainCarEnv
-from nightmare_envs.finite.car_grid import MountainCarGridEnv
-from nightmare_envs.tetris.env import TetrisEnv
+from nightmare_envs.lab.reports.colours import stock_colour
 from nightmare_envs.lab.reports.intervals import interval, number
 from nightmare_envs.lab.reports.page import Media, Table
-from nightmare_envs.lab.runs.models import spread_seed
+from nightmare_envs.lab.reports.results import Group
 from nightmare_envs.lab.runs.curves import Curve
+from nightmare_envs.lab.runs.models import spread_seed
+from nightmare_envs.lab.settings.run import Options
+from nightmare_envs.tetris.env import TetrisEnv
 from sb3_extras import NPG, REINFORCE, ActionFeaturePolicy, make_batched_env
 
 ENV = "NightmareTetrisSmall-v0"
@@ -48,11 +43,11 @@ class Rescaled(VecEnvWrapper):
         self.factors = np.tile([*units, 1], 34).astype(np.float32)
 
     def reset(self) -> np.ndarray:
-        return self.venv.reset() * self.factors
+        return np.asarray(self.venv.reset()) * self.factors
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
-        return observations * self.factors, rewards, dones, infos
+        return np.asarray(observations) * self.factors, rewards, dones, infos
 
 
 def learn_in_units(seed: int, learner: str, units: list[float], steps: int) -> dict[str, object]:
@@ -63,7 +58,7 @@ def learn_in_units(seed: int, learner: str, units: list[float], steps: int) -> d
     env = world(TetrisEnv, "TetrisSmall", **BOARD)
 
     def lines() -> float:
-        weights = dict(zip(env.feature_names, np.multiply(model.policy.weights, units), strict=True))
+        weights = dict(zip(env.feature_names, np.asarray(model.policy.weights) * units, strict=True))
         return evaluate(env, weights, 200, seed=scoring_seed).mean
 
     curve = Curve(np.geomspace(steps / 100, steps, 10), lines)
@@ -99,14 +94,14 @@ def read(groups: dict[str, Group]) -> Findings:
             checks.append(Check.near(statement, change, 0, 0.1 * plain.mean(), "0"))
         else:
             checks.append(
-                Check(
-                    f"{learner} changes", change, "", None if learner == "PPO" else change.low > 0 or change.high < 0
-                )
+                Check(f"{learner} changes", change, "", None if learner == "PPO" else change.low > 0 or change.high < 0)
             )
     caption = "Greedy lines. Where only one curve shows, the two coincide."
     return Findings(
         f"Each condition has {budget(next(iter(groups.values())))}, on {BOARD['height']} rows.",
-        [Media("covariance.png", figures.png(figure), caption)], checks, [Table(["Final lines", *UNITS], rows)]
+        [Media("covariance.png", figures.png(figure), caption)],
+        checks,
+        [Table(["Final lines", *UNITS], rows)],
     )
 
 

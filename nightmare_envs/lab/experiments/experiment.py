@@ -41,12 +41,19 @@ class Check:
     @classmethod
     def near(cls, statement: str, measured: Interval[float], value: float, tolerance: float, reference: str) -> "Check":
         """The whole interval must be that near, so that noise makes the check harder to pass, and never easier."""
-        return cls(statement, measured, reference, value - tolerance < measured.low and measured.high < value + tolerance)
+        return cls(
+            statement, measured, reference, value - tolerance < measured.low and measured.high < value + tolerance
+        )
 
     @property
     def row(self) -> Data:
         holds = None if self.holds is None else bool(self.holds)
-        return {"statement": self.statement, "measured": str(self.measured), "reference": self.reference, "holds": holds}
+        return {
+            "statement": self.statement,
+            "measured": str(self.measured),
+            "reference": self.reference,
+            "holds": holds,
+        }
 
 
 @dataclass

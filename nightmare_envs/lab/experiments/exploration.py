@@ -1,25 +1,20 @@
 """The chain, as it grows."""
 
-
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from nightmare_envs import evaluate, exact
 from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale, for_seeds
+from nightmare_envs.lab.experiments.lessons import finite
 from nightmare_envs.lab.experiments.value_learners import METHODS, TabularLearner
 from nightmare_envs.lab.reports import figures
-from nightmare_envs.lab.experiments.lessons import count_of, draw_curves, finite, tetris_training, trainings, world
-from nightmare_envs.lab.reports.colours import ACCENT, GREY, SERIES, stock_colour
-from nightmare_envs.lab.reports.intervals import POSITIVE, SHARE, Interval, intervals
-from nightmare_envs.lab.reports.results import Group
-from nightmare_envs.lab.settings.run import Options
-from nightmare_envs.continuous.car import MountainCarEnv
-from nightmare_envs.finite.car_grid import MountainCarGridEnv
-from nightmare_envs.tetris.env import TetrisEnv
+from nightmare_envs.lab.reports.colours import GREY
 from nightmare_envs.lab.reports.intervals import interval, number
 from nightmare_envs.lab.reports.page import Media, Table
+from nightmare_envs.lab.reports.results import Group
 from nightmare_envs.lab.runs.models import build_model
 from nightmare_envs.lab.settings.presets import preset_run
+from nightmare_envs.lab.settings.run import Options
 from sb3_extras import action_probabilities
 
 ENV, LEARNERS, RESTARTS = "NightmareChainMDP-v0", ("REINFORCE", "NPG", "PPO", *METHODS), ("nominal", "uniform")
@@ -49,7 +44,7 @@ def _make(learner: str, seed: int, options: Options) -> TabularLearner | BaseAlg
 
 
 def _table(model: TabularLearner | BaseAlgorithm) -> np.ndarray:
-    return model.policy() if isinstance(model, TabularLearner) else action_probabilities(model)
+    return model.policy() if isinstance(model, TabularLearner) else action_probabilities(model)  # type: ignore[arg-type]
 
 
 def walk(seed: int, sizes: list[int], walks: int) -> dict[str, object]:
@@ -87,7 +82,10 @@ def read(groups: dict[str, Group]) -> Findings:
     stuck = np.array([last[f"{learner} nominal"] for learner in LEARNERS]) == limit
     freed = np.array([last[f"{learner} uniform"] for learner in LEARNERS]) < limit
     sampled, expected = interval(groups["walk"]["steps"][:, -1]), formula[walked[-1] - 4]
-    rows = [[learner, *(str(interval(last[f"{learner} {restart}"], (0, limit))) for restart in RESTARTS)] for learner in LEARNERS]
+    rows = [
+        [learner, *(str(interval(last[f"{learner} {restart}"], (0, limit))) for restart in RESTARTS)]
+        for learner in LEARNERS
+    ]
     return Findings(
         f"Each has {len(groups['NPG nominal'])} seeds, and at most {limit:,} samples on each chain.",
         [
@@ -104,7 +102,13 @@ def read(groups: dict[str, Group]) -> Findings:
                 "3,145,665",
                 np.allclose(solved, formula),
             ),
-            Check.near(f"Sampled walks agree within 15%, at {walked[-1]} states", sampled, expected, 0.15 * expected, number(expected)),
+            Check.near(
+                f"Sampled walks agree within 15%, at {walked[-1]} states",
+                sampled,
+                expected,
+                0.15 * expected,
+                number(expected),
+            ),
             Check(
                 f"From the start, 4 runs in 5 fail on {sizes[-1]} states",
                 f"{stuck.sum()} of {stuck.size}",
@@ -130,8 +134,8 @@ EXPERIMENT = Experiment(
     "Random exploration needs exponentially many samples on the chain, whatever the learner; "
     "exploring starts cure that.",
     "Until the goal is first reached, every gradient and every value is zero. The actions are shuffled in each state, "
-    "so no habit helps. A learner is done when its policy's exact probability of reaching the goal from the start is 0.9. "
-    "The three value-based learners are tabular and epsilon-greedy, with ties broken at random.",
+    "so no habit helps. A learner is done when its policy's exact probability of reaching the goal from the start is "
+    "0.9. The three value-based learners are tabular and epsilon-greedy, with ties broken at random.",
     plan,
     read,
 )

@@ -1,24 +1,17 @@
 """The ball on the tee."""
 
-
 import numpy as np
 
 from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale, for_seeds
 from nightmare_envs.lab.reports import figures
-from nightmare_envs.lab.experiments.lessons import budget, count_of, draw_curves, finite, tetris_training, trainings, world
-from nightmare_envs.lab.reports.colours import ACCENT, GREY, SERIES, stock_colour
-from nightmare_envs.lab.reports.intervals import POSITIVE, SHARE, Interval, intervals
-from nightmare_envs.lab.reports.results import Group
-from nightmare_envs.lab.settings.run import Options
-from nightmare_envs.continuous.car import MountainCarEnv
-from nightmare_envs.finite.car_grid import MountainCarGridEnv
-from nightmare_envs.tetris.env import TetrisEnv
-from nightmare_envs.lab.reports.intervals import interval
+from nightmare_envs.lab.reports.intervals import SHARE, interval
 from nightmare_envs.lab.reports.page import Media
-from nightmare_envs.lab.runs.models import build_model, spread_seed, warm_start
-from nightmare_envs.lab.settings.presets import preset_run
-from nightmare_envs.lab.runs.scores import Scorer, record
+from nightmare_envs.lab.reports.results import Group
 from nightmare_envs.lab.runs.checkpoints import Checkpoint, History
+from nightmare_envs.lab.runs.models import build_model, spread_seed, warm_start
+from nightmare_envs.lab.runs.scores import Scorer, record
+from nightmare_envs.lab.settings.presets import preset_run
+from nightmare_envs.lab.settings.run import Options
 
 ENV = "NightmareTeeBall-v0"
 LEARNERS = {"EpisodicNAC": ("enac", True), "PPO": ("ppo", True), "EpisodicNAC, not shown how": ("enac", False)}
@@ -52,9 +45,7 @@ def improve(seed: int, algo: str, shown: bool, episodes: int) -> dict[str, objec
 
 def plan(scale: Scale) -> Plan:
     return {
-        label: for_seeds(
-            scale.seeds(10), improve, algo=algo, shown=shown, episodes=scale.pick(500, 50)
-        )
+        label: for_seeds(scale.seeds(10), improve, algo=algo, shown=shown, episodes=scale.pick(500, 50))
         for label, (algo, shown) in LEARNERS.items()
     }
 

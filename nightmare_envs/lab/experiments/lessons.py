@@ -35,10 +35,14 @@ def finite(name: str, **options: object) -> FiniteMDPEnv:
 def trainings(name: str, algo: str, seeds: range, video: bool = False, points: int = 12, **given: object) -> list[Task]:
     """Runs on the world's presets. With `video`, the first also gives one."""
     run = within_budget(preset_run(f"Nightmare{name}-v0", algo, None, tuned=True, **given))
-    return [Task.training(f"{name}-{algo}", replace(run, seed=seed), video and not seed, points=points) for seed in seeds]
+    return [
+        Task.training(f"{name}-{algo}", replace(run, seed=seed), video and not seed, points=points) for seed in seeds
+    ]
 
 
-def draw_curves(axis: Axes, groups: Mapping[str, Group], y: str = "Return", x: str = "samples", legend: bool = True) -> None:
+def draw_curves(
+    axis: Axes, groups: Mapping[str, Group], y: str = "Return", x: str = "samples", legend: bool = True
+) -> None:
     for label, group in groups.items():
         figures.band(axis, group.curve(x).mean(axis=0), group.curve("score"), label)
     figures.finish(axis, x.capitalize(), y, log_x=True, legend=legend)

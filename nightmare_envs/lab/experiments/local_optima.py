@@ -1,22 +1,20 @@
 """The ring of fire, from three restart distributions."""
 
-
 import gymnasium as gym
 import numpy as np
 
 from nightmare_envs import exact
 from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale
+from nightmare_envs.lab.experiments.lessons import (
+    count_of,
+    draw_curves,
+    finite,
+    trainings,
+)
 from nightmare_envs.lab.reports import figures
-from nightmare_envs.lab.experiments.lessons import budget, count_of, draw_curves, finite, tetris_training, trainings, world
-from nightmare_envs.lab.reports.colours import ACCENT, GREY, SERIES, stock_colour
-from nightmare_envs.lab.reports.intervals import POSITIVE, SHARE, Interval, intervals
-from nightmare_envs.lab.reports.results import Group
-from nightmare_envs.lab.settings.run import Options
-from nightmare_envs.continuous.car import MountainCarEnv
-from nightmare_envs.finite.car_grid import MountainCarGridEnv
-from nightmare_envs.tetris.env import TetrisEnv
 from nightmare_envs.lab.reports.intervals import interval, number
 from nightmare_envs.lab.reports.page import Media, Table
+from nightmare_envs.lab.reports.results import Group
 from nightmare_envs.scoring.adapters import as_player
 from nightmare_envs.scoring.slots import EnvSlots
 
@@ -104,7 +102,8 @@ def read(groups: dict[str, Group]) -> Findings:
     head = ["Restarts", "Mismatch", *(f"{learner}: trapped; value" for learner in LEARNERS)]
     return Findings(
         f"Each learner has a table of logits and {groups['NPG nominal'].setting('steps'):,} samples. A seed is trapped "
-        f"if its exact value from the nominal start is between {ON_THE_COIN[0]} and {ON_THE_COIN[1]}, as the coin's is.",
+        f"if its exact value from the nominal start is between {ON_THE_COIN[0]} and {ON_THE_COIN[1]}, as the "
+        "coin's is.",
         [Media("local-optima.png", figures.png(figure), caption), *videos],
         checks,
         [Table(head, rows, f"V* is {best:.4f}.")],

@@ -1,25 +1,24 @@
 """Dellacherie's six features."""
 
-
 import numpy as np
 from matplotlib.patches import Rectangle
 
 from nightmare_envs import evaluate, tetris
 from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale, for_seeds
+from nightmare_envs.lab.experiments.lessons import (
+    budget,
+    tetris_training,
+    world,
+)
 from nightmare_envs.lab.reports import figures
-from nightmare_envs.lab.experiments.lessons import budget, count_of, draw_curves, finite, tetris_training, trainings, world
-from nightmare_envs.lab.reports.colours import ACCENT, GREY, SERIES, stock_colour
-from nightmare_envs.lab.reports.intervals import POSITIVE, SHARE, Interval, intervals
-from nightmare_envs.lab.reports.results import Group
-from nightmare_envs.lab.settings.run import Options
-from nightmare_envs.continuous.car import MountainCarEnv
-from nightmare_envs.finite.car_grid import MountainCarGridEnv
-from nightmare_envs.tetris.env import TetrisEnv
-from nightmare_envs.lab.reports.intervals import interval
+from nightmare_envs.lab.reports.colours import ACCENT, GREY
+from nightmare_envs.lab.reports.intervals import POSITIVE, Interval, interval
 from nightmare_envs.lab.reports.page import Media
+from nightmare_envs.lab.reports.results import Group
+from nightmare_envs.lab.runs.curves import Curve
 from nightmare_envs.lab.runs.models import build_model
 from nightmare_envs.lab.settings.presets import preset_run
-from nightmare_envs.lab.runs.curves import Curve
+from nightmare_envs.tetris.env import TetrisEnv
 from nightmare_envs.tetris.pieces import landed
 
 WEIGHTS = tetris.CONTROLLERS["dellacherie"]

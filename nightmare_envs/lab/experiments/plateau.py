@@ -1,23 +1,23 @@
 """Kakade's two states."""
 
-
 import numpy as np
 from scipy.special import expit, logit
 
 from nightmare_envs import exact
 from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale
+from nightmare_envs.lab.experiments.lessons import (
+    budget,
+    draw_curves,
+    finite,
+    trainings,
+)
 from nightmare_envs.lab.reports import figures
-from nightmare_envs.lab.experiments.lessons import budget, count_of, draw_curves, finite, tetris_training, trainings, world
-from nightmare_envs.lab.reports.colours import ACCENT, GREY, SERIES, stock_colour
-from nightmare_envs.lab.reports.intervals import POSITIVE, SHARE, Interval, intervals
-from nightmare_envs.lab.reports.results import Group
-from nightmare_envs.lab.settings.run import Options
-from nightmare_envs.continuous.car import MountainCarEnv
-from nightmare_envs.finite.car_grid import MountainCarGridEnv
-from nightmare_envs.tetris.env import TetrisEnv
+from nightmare_envs.lab.reports.colours import ACCENT
 from nightmare_envs.lab.reports.intervals import interval, number
 from nightmare_envs.lab.reports.page import Media
+from nightmare_envs.lab.reports.results import Group
 from nightmare_envs.lab.runs.tasks import Task
+from nightmare_envs.lab.settings.run import Options
 
 FLOWS: dict[str, tuple[Options, float]] = {
     "plain": ({}, 2.68e6),
@@ -32,7 +32,9 @@ def _policy(staying: list[float]) -> exact.Softmax:
 
 
 def follow(natural: bool = False, damping: float = 0.0) -> dict[str, object]:
-    path = exact.flow(finite("TwoState").mdp, _policy([0.8, 0.1]), 1e8, until=1.5, average=True, natural=natural, damping=damping)
+    path = exact.flow(
+        finite("TwoState").mdp, _policy([0.8, 0.1]), 1e8, until=1.5, average=True, natural=natural, damping=damping
+    )
     return {"times": path.times, "staying": expit(path.parameters), "rewards": path.objectives}
 
 

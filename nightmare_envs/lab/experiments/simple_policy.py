@@ -1,21 +1,22 @@
 """A policy can be far simpler than its value function."""
 
-
 import numpy as np
 
 from nightmare_envs import evaluate, exact
-from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale
-from nightmare_envs.lab.reports import figures
-from nightmare_envs.lab.experiments.lessons import budget, count_of, draw_curves, finite, tetris_training, trainings, world
-from nightmare_envs.lab.reports.colours import ACCENT, GREY, SERIES, stock_colour
-from nightmare_envs.lab.reports.intervals import POSITIVE, SHARE, Interval, intervals
-from nightmare_envs.lab.reports.results import Group
-from nightmare_envs.lab.settings.run import Options
 from nightmare_envs.continuous.car import MountainCarEnv
 from nightmare_envs.finite.car_grid import MountainCarGridEnv
-from nightmare_envs.tetris.env import TetrisEnv
+from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale
+from nightmare_envs.lab.experiments.lessons import (
+    budget,
+    draw_curves,
+    trainings,
+    world,
+)
+from nightmare_envs.lab.reports import figures
 from nightmare_envs.lab.reports.intervals import interval, number
 from nightmare_envs.lab.reports.page import Media
+from nightmare_envs.lab.reports.results import Group
+from nightmare_envs.lab.settings.run import Options
 
 
 def plan(scale: Scale) -> Plan:
@@ -40,7 +41,7 @@ def read(groups: dict[str, Group]) -> Findings:
     unexplained = np.linalg.lstsq(design, values[live])[1].item() / live.sum() / values[live].var()
 
     figure, (value, policy, curves) = figures.panels("Optimal value", "The simple policy", "A linear policy learns")
-    shown = {"origin": "lower", "extent": (-1.2, 0.6, -0.07, 0.07), "aspect": "auto"}
+    shown: Options = {"origin": "lower", "extent": (-1.2, 0.6, -0.07, 0.07), "aspect": "auto"}
     figure.colorbar(value.imshow(values.reshape(57, 73), **shown))
     policy.imshow(
         world(MountainCarEnv, "MountainCar").controller("expert")(grid.coordinates).reshape(57, 73),

@@ -1,22 +1,22 @@
 """How far a gradient can be trusted."""
 
-
 import numpy as np
 from scipy.special import rel_entr
 
 from nightmare_envs import exact
 from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale
+from nightmare_envs.lab.experiments.lessons import (
+    budget,
+    count_of,
+    draw_curves,
+    finite,
+    trainings,
+)
 from nightmare_envs.lab.reports import figures
-from nightmare_envs.lab.experiments.lessons import budget, count_of, draw_curves, finite, tetris_training, trainings, world
-from nightmare_envs.lab.reports.colours import ACCENT, GREY, SERIES, stock_colour
-from nightmare_envs.lab.reports.intervals import POSITIVE, SHARE, Interval, intervals
-from nightmare_envs.lab.reports.results import Group
-from nightmare_envs.lab.settings.run import Options
-from nightmare_envs.continuous.car import MountainCarEnv
-from nightmare_envs.finite.car_grid import MountainCarGridEnv
-from nightmare_envs.tetris.env import TetrisEnv
 from nightmare_envs.lab.reports.intervals import interval, number
 from nightmare_envs.lab.reports.page import Media
+from nightmare_envs.lab.reports.results import Group
+from nightmare_envs.lab.settings.run import Options
 
 STEPS = (0.01, 0.1, 1.0)
 

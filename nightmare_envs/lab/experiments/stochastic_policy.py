@@ -1,22 +1,21 @@
 """The short corridor."""
 
-
 import numpy as np
 
 from nightmare_envs import exact
 from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale, for_seeds
+from nightmare_envs.lab.experiments.lessons import (
+    budget,
+    draw_curves,
+    finite,
+    trainings,
+)
 from nightmare_envs.lab.experiments.value_learners import TabularLearner
 from nightmare_envs.lab.reports import figures
-from nightmare_envs.lab.experiments.lessons import budget, count_of, draw_curves, finite, tetris_training, trainings, world
-from nightmare_envs.lab.reports.colours import ACCENT, GREY, SERIES, stock_colour
-from nightmare_envs.lab.reports.intervals import POSITIVE, SHARE, Interval, intervals
-from nightmare_envs.lab.reports.results import Group
-from nightmare_envs.lab.settings.run import Options
-from nightmare_envs.continuous.car import MountainCarEnv
-from nightmare_envs.finite.car_grid import MountainCarGridEnv
-from nightmare_envs.tetris.env import TetrisEnv
-from nightmare_envs.lab.reports.intervals import interval
+from nightmare_envs.lab.reports.colours import GREY, stock_colour
+from nightmare_envs.lab.reports.intervals import SHARE, interval
 from nightmare_envs.lab.reports.page import Media
+from nightmare_envs.lab.reports.results import Group
 
 LEARNERS, BEST = ("REINFORCE", "NPG", "PPO"), 2 - 2**0.5
 
@@ -38,8 +37,12 @@ def read(groups: dict[str, Group]) -> Findings:
     mdp, probabilities = finite("ShortCorridor").mdp, np.linspace(0.04, 0.97, 94)
     figure, (landscape, curves) = figures.panels("Where each seed ends", "Learning")
     for label, group in groups.items():
-        landscape.plot(group["table"][:, 0, 1], group["exact_value"], "o", label=label, alpha=0.6, color=stock_colour(label))
-    landscape.plot(probabilities, [exact.expected_return(mdp, [[1 - p, p]]) for p in probabilities], color=GREY, zorder=0)
+        landscape.plot(
+            group["table"][:, 0, 1], group["exact_value"], "o", label=label, alpha=0.6, color=stock_colour(label)
+        )
+    landscape.plot(
+        probabilities, [exact.expected_return(mdp, [[1 - p, p]]) for p in probabilities], color=GREY, zorder=0
+    )
     figures.finish(landscape, "Probability of going right", "Exact value")
     figures.level(curves, -11.657, "best")
     draw_curves(curves, {label: groups[label] for label in LEARNERS})
@@ -76,8 +79,8 @@ EXPERIMENT = Experiment(
     "Where states look alike, a policy gradient finds the best probability, 0.586, "
     "which epsilon-greedy values cannot express.",
     "The corridor's three states look the same, and the second reverses the moves, so every deterministic policy loops "
-    "for ever. The policy gradients start at a probability of 0.05 of going right. SARSA's policy is taken as it stands at "
-    "the end; while it learns, its flipping values act as a sort of memory.",
+    "for ever. The policy gradients start at a probability of 0.05 of going right. SARSA's policy is taken as it "
+    "stands at the end; while it learns, its flipping values act as a sort of memory.",
     plan,
     read,
 )

@@ -1,21 +1,20 @@
 """The published controllers, and what is learned here."""
 
-
 import numpy as np
 
 from nightmare_envs import tetris
 from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale, for_seeds
+from nightmare_envs.lab.experiments.lessons import (
+    budget,
+    draw_curves,
+    tetris_training,
+    trainings,
+)
 from nightmare_envs.lab.reports import figures
-from nightmare_envs.lab.experiments.lessons import budget, count_of, draw_curves, finite, tetris_training, trainings, world
-from nightmare_envs.lab.reports.colours import ACCENT, GREY, SERIES, stock_colour
-from nightmare_envs.lab.reports.intervals import POSITIVE, SHARE, Interval, intervals
+from nightmare_envs.lab.reports.intervals import POSITIVE, Interval, interval
+from nightmare_envs.lab.reports.page import Media, Table
 from nightmare_envs.lab.reports.results import Group
 from nightmare_envs.lab.settings.run import Options
-from nightmare_envs.continuous.car import MountainCarEnv
-from nightmare_envs.finite.car_grid import MountainCarGridEnv
-from nightmare_envs.tetris.env import TetrisEnv
-from nightmare_envs.lab.reports.intervals import interval
-from nightmare_envs.lab.reports.page import Media, Table
 
 PUBLISHED = {
     "dellacherie": ("2,410; about 5 million", "by hand"),
@@ -78,12 +77,22 @@ def read(groups: dict[str, Group]) -> Findings:
             ]
         )
     head = ["Policy", "10 x 10, played", "10 x 20, estimated", "Published", "Samples", "Seconds"]
-    small, tall, learned = interval(groups["best"]["small"]), tall_lines(groups["best"]), interval(groups["NPG"]["score"])
+    small, tall, learned = (
+        interval(groups["best"]["small"]),
+        tall_lines(groups["best"]),
+        interval(groups["NPG"]["score"]),
+    )
     return Findings(
-        f"NPG and PPO each have {budget(groups['NPG'])}. {tetris_training(groups['NPG'][0].settings['training_options'])}",
+        f"NPG and PPO each have {budget(groups['NPG'])}. "
+        + tetris_training(groups["NPG"][0].settings["training_options"]),
         [Media("tetris.png", figures.png(figure), "From zero weights, on the nine published features.")],
         [
-            Check("On the same features, NPG's mean reaches CBMPI's, and its interval is above nine tenths of that", learned, "4,200", learned.mean >= CBMPI and learned.low > 0.9 * CBMPI),
+            Check(
+                "On the same features, NPG's mean reaches CBMPI's, and its interval is above nine tenths of that",
+                learned,
+                "4,200",
+                learned.mean >= CBMPI and learned.low > 0.9 * CBMPI,
+            ),
             Check("With 44 features, best doubles the record on 10 x 10", small, "5,379", small.low > 2 * RECORDS[0]),
             Check(
                 "By estimate, it doubles the record on 10 x 20",
@@ -105,9 +114,9 @@ def read(groups: dict[str, Group]) -> Findings:
 EXPERIMENT = Experiment(
     "Tetris",
     "The natural policy gradient matches the published learners on their features, and beats the records with more.",
-    "All of these are reactive: no preview, no search. The controller best was trained by NPG from zero, on more features "
-    "than these published controllers use. Games on 10 x 20 last too long to average, so those scores are estimated "
-    "by multilevel splitting.",
+    "All of these are reactive: no preview, no search. The controller best was trained by NPG from zero, on "
+    "more features than these published controllers use. Games on 10 x 20 last too long to average, so those scores "
+    "are estimated by multilevel splitting.",
     plan,
     read,
 )

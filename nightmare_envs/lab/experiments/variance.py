@@ -1,6 +1,5 @@
 """Each estimator against the exact gradient."""
 
-
 from typing import Any
 
 import numpy as np
@@ -10,17 +9,11 @@ from nightmare_envs import FiniteMDP, FiniteMDPEnv, exact
 from nightmare_envs.batch import NativeBatch
 from nightmare_envs.lab.experiments.experiment import Check, Experiment, Findings, Plan, Scale, for_seeds
 from nightmare_envs.lab.reports import figures
-from nightmare_envs.lab.experiments.lessons import budget, count_of, draw_curves, finite, tetris_training, trainings, world
-from nightmare_envs.lab.reports.colours import ACCENT, GREY, SERIES, stock_colour
-from nightmare_envs.lab.reports.intervals import POSITIVE, SHARE, Interval, intervals
-from nightmare_envs.lab.reports.results import Group
-from nightmare_envs.lab.settings.run import Options
-from nightmare_envs.continuous.car import MountainCarEnv
-from nightmare_envs.finite.car_grid import MountainCarGridEnv
-from nightmare_envs.tetris.env import TetrisEnv
-from nightmare_envs.lab.reports.intervals import interval
+from nightmare_envs.lab.reports.intervals import POSITIVE, interval
 from nightmare_envs.lab.reports.page import Media
+from nightmare_envs.lab.reports.results import Group
 from nightmare_envs.lab.runs.models import spread_seed
+from nightmare_envs.lab.settings.run import Options
 from sb3_extras import REINFORCE
 from sb3_extras.rollouts.batched_env import BatchedVecEnv
 
@@ -44,7 +37,13 @@ def _unrolled(horizon: int, offset: float) -> FiniteMDP:
 
 
 def _measure(
-    seed: int, batches: int, horizon: int, offset: float, critic_trust: float = 1, episodes: int = EPISODES, **options: Any
+    seed: int,
+    batches: int,
+    horizon: int,
+    offset: float,
+    critic_trust: float = 1,
+    episodes: int = EPISODES,
+    **options: Any,
 ) -> list[float]:
     """The squared bias and the variance per episode, over the squared length of the true gradient."""
     mdp = _unrolled(horizon, offset)

@@ -34,7 +34,11 @@ def method(runs: Sequence[Run], seeds: int) -> str:
     samples = " to ".join(f"{steps:,}" for steps in dict.fromkeys([budgets[0], budgets[-1]]))
     sentences = [f"Each learner is trained on {seeds} seed{'s' * (seeds > 1)}, for {samples} samples each."]
     options = [run.env_options | run.training_options for run in runs]
-    shared = {name: value for name, value in options[0].items() if all(one.get(name) is value or one.get(name) == value for one in options)}
+    shared = {
+        name: value
+        for name, value in options[0].items()
+        if all(one.get(name) is value or one.get(name) == value for one in options)
+    }
     if shared:
         sentences.append(f"Training uses {describe(shared)}.")
     if all(len(one) == len(shared) for one in options):
@@ -42,7 +46,9 @@ def method(runs: Sequence[Run], seeds: int) -> str:
             sentences.append(world.describe_restarts() if (world := bare_world(env)) else "")
     with closing(Scorer(first)) as scorer:
         sentences.append(f"Scoring stops an episode at {scorer.max_steps:,} steps." * scorer.may_never_end)
-    sentences.append("Every score is from the nominal start. Intervals are 95%, over seeds, and allow for skewed scores.")
+    sentences.append(
+        "Every score is from the nominal start. Intervals are 95%, over seeds, and allow for skewed scores."
+    )
     return " ".join(filter(None, sentences))
 
 

@@ -27,7 +27,7 @@ class Interval(NamedTuple, Generic[Value]):
     high: Value
 
     def __str__(self) -> str:
-        mean, low, high = map(float, self)
+        mean, low, high = (float(np.asarray(part)) for part in (self.mean, self.low, self.high))
         return number(mean) + (f" [{number(low)}, {number(high)}]" if number(low) != number(high) else "")
 
 

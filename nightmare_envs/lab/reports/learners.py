@@ -24,8 +24,13 @@ def score_table(results: Results, facts: ReportFacts) -> Table:
         notes.append("Capped episodes reached the time limit.")
     columns["Samples"] = [number(group["samples"].mean()) for group in groups]
     columns["Seconds"] = [f"{group['seconds'].mean():.1f}" for group in groups]
-    notes += ["Scores are geometric means over seeds." * facts.log_scale, "Seconds are of one core, without the scoring."]
-    return Table(list(columns), [list(row) for row in zip(*columns.values(), strict=True)], " ".join(filter(None, notes)))
+    notes += [
+        "Scores are geometric means over seeds." * facts.log_scale,
+        "Seconds are of one core, without the scoring.",
+    ]
+    return Table(
+        list(columns), [list(row) for row in zip(*columns.values(), strict=True)], " ".join(filter(None, notes))
+    )
 
 
 def sections_of(results: Results, facts: ReportFacts, missing_videos: Sequence[str]) -> list[Section]:
@@ -43,7 +48,10 @@ def sections_of(results: Results, facts: ReportFacts, missing_videos: Sequence[s
         sections.append(Section("How they play", list(missing_videos), videos))
     rows = [[learner.label, str(len(group)), *_settings(learner.run)] for learner, group in results]
     note = "curves.csv and results.json, beside this page, hold the numbers. runs/ holds each run's model.zip."
-    return [*sections, Section("Settings", tables=[Table(["Learner", "Seeds", "Policy", "Envs", "Options"], rows, note)])]
+    return [
+        *sections,
+        Section("Settings", tables=[Table(["Learner", "Seeds", "Policy", "Envs", "Options"], rows, note)]),
+    ]
 
 
 def _cell(group: Group, name: str, facts: ReportFacts) -> str:

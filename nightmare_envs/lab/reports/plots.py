@@ -73,7 +73,9 @@ def weights(results: Results, known: Mapping[str, Mapping[str, float]]) -> Media
         vectors = np.array([[one.get(name, 0) for name in names] for one in by_seed])
         mean, low, high = intervals(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-30), (-1, 1))
         rows, spans = np.arange(len(names)) + 0.8 * (place + 0.5) / len(sets) - 0.4, np.abs([mean - low, high - mean])
-        axis.barh(rows, mean, 0.8 / len(sets), xerr=spans, color=colour, label=figures.plain(label), error_kw={"lw": 0.8})
+        axis.barh(
+            rows, mean, 0.8 / len(sets), xerr=spans, color=colour, label=figures.plain(label), error_kw={"lw": 0.8}
+        )
     axis.set_yticks(range(len(names)), [figures.plain(name) for name in names])
     axis.invert_yaxis()
     figures.finish(axis, "Weight", "")

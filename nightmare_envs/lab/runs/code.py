@@ -169,7 +169,7 @@ def _home(top: str) -> Path | None:
         spec = util.find_spec(top)
     except ValueError:  # a module that was made in memory
         return None
-    place = spec and next(iter(spec.submodule_search_locations or [spec.origin]), None)
+    place = spec and next(iter(spec.submodule_search_locations or [spec.origin or ""]), None)
     return Path(place) if place and Path(place).exists() else None
 
 
@@ -180,7 +180,7 @@ def _is_installed(home: Path) -> bool:
 
 @cache
 def _installed_digest(top: str, home: Path) -> str:
-    """A library is known by its version. A package of the user's may be edited and installed again without a new one."""
+    """A library is known by its version. A user's package may be edited and installed again without a new one."""
     if top in _NEVER_RELOADED and _is_installed(home):
         return ""
     return _digest([home] if home.is_file() else list(home.rglob("*.py")))
@@ -199,7 +199,7 @@ def _imports(source: Source, module: str) -> Iterator[str]:
             yield named[1]
 
 
-class _Finder(abc.MetaPathFinder, abc.SourceLoader):
+class _Finder(abc.MetaPathFinder, abc.SourceLoader):  # type: ignore[misc]
     def __init__(self, sources: Mapping[str, Source]) -> None:
         self._sources = sources
 

@@ -18,8 +18,9 @@ def notify(text: str) -> None:
 @contextmanager
 def if_slow(text: str) -> Iterator[None]:
     """Say this, if it is not empty, once the block has taken a while."""
-    timer = threading.Timer(PATIENCE, lambda: text and notify(text))
-    timer.start()
+    timer = threading.Timer(PATIENCE, notify, [text])
+    if text:
+        timer.start()
     try:
         yield
     finally:
@@ -39,5 +40,3 @@ def no_limit_warning(env: str, max_steps: int) -> str:
         f"{env} has no time limit, so scoring plays each episode for up to {max_steps:,} steps. "
         "Change that with --max-steps, or give the env a limit: --with max_episode_steps=N."
     )
-
-

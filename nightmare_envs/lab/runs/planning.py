@@ -35,5 +35,7 @@ def _fitted(learner: Learner) -> Learner:
         except AssertionError as error:  # which is how SB3 refuses a space or an option
             raise ValueError(f"{learner.label} cannot be trained here: {error}") from error
     if run is not learner.run:
-        notify(f"{learner.label}'s batch is above {run.steps:,} samples, so n_steps shrinks to {run.options['n_steps']}.")
+        notify(
+            f"{learner.label}'s batch is above {run.steps:,} samples, so n_steps shrinks to {run.options['n_steps']}."
+        )
     return replace(learner, run=run)

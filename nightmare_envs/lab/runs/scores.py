@@ -4,6 +4,7 @@ import tempfile
 from contextlib import closing
 from functools import cached_property
 from pathlib import Path
+from typing import cast
 
 import gymnasium as gym
 
@@ -12,6 +13,7 @@ from nightmare_envs.lab.runs.models import spread_seed, wrapped_for_scoring
 from nightmare_envs.lab.runs.notices import no_limit_warning
 from nightmare_envs.lab.settings.names import env_name
 from nightmare_envs.lab.settings.run import Options, Run
+from nightmare_envs.lab.settings.values import parameters_of
 from nightmare_envs.scoring.adapters import as_player, opened, scored_greedily
 from nightmare_envs.scoring.evaluation import MAX_STEPS, Evaluation, evaluate
 from nightmare_envs.scoring.video import record_video
@@ -43,8 +45,9 @@ class Scorer:
     def score(self, policy: object, episodes: int, seed: int, headline: bool = False) -> Evaluation:
         """The `headline` score is the one that reports show, for which a world may ask for other options."""
         run = self.run
-        options = run.env_options | (self.world.headline_options(self.limit) if headline and self.world else {})
-        if not run.is_wrapped:
+        options = dict(run.env_options)
+        options.update(self.world.headline_options(self.limit) if headline and self.world else {})
+        if not run.is_wrapped and not options.keys() & parameters_of(evaluate):  # an env may have a max_steps too
             return evaluate(run.env, policy, episodes, seed=seed, max_steps=self.max_steps, **options)
         with closing(wrapped_for_scoring(run, min(episodes, _WRAPPED_ENVS), options)) as envs:
             return evaluate(envs, policy, episodes, seed=seed, max_steps=self.max_steps)
@@ -74,13 +77,13 @@ class Scorer:
 
 
 def video_of(model: object, run: Run) -> bytes:
-    seed, options = spread_seed(run.seed)[2], run.env_options | {"render_mode": "rgb_array"}
+    seed, options = spread_seed(run.seed)[2], Options(run.env_options, render_mode="rgb_array")
     env = wrapped_for_scoring(run, 1, options) if run.is_wrapped else gym.make(run.env, **options)
     with closing(env), tempfile.TemporaryDirectory() as folder:
         if isinstance(env, gym.Env) and (world := bare_world(env)) and world.videos_show_policy:
             table = None if world.has_masks else as_player(model, env, scored_greedily(env), seed).as_table()
             world.overlay(policy=model if table is None else table)
-        steps = round(_VIDEO_SECONDS * env.metadata.get("render_fps", 30))
+        steps = round(_VIDEO_SECONDS * cast(float, env.metadata.get("render_fps") or 30))
         return record_video(env, model, Path(folder, "video.mp4"), seed=seed, max_steps=steps).read_bytes()
 
 

@@ -34,7 +34,7 @@ class Processes:
         self._pools: list[ProcessPoolExecutor] = []
 
     def run(self, work: Work) -> Outcomes:
-        waiting = list(reversed(work.items()))
+        waiting = list(work.items())[::-1]
         busy: dict[Future[Outcome], tuple[int, ProcessPoolExecutor]] = {}
         while waiting or busy:
             while waiting and len(busy) < self._count:
@@ -98,7 +98,9 @@ def on_cluster(address: str, work: Work) -> Outcomes:
     with Client(address, timeout=10) as client:
         queue, watch = Queue(f"checkpoints-{uuid.uuid4().hex}", client), _WorkerWatch(client, address)
         futures = {
-            number: client.submit(perform, Parcel.of(task), _ThroughScheduler(queue.name, number, file.load()), pure=False)
+            number: client.submit(
+                perform, Parcel.of(task), _ThroughScheduler(queue.name, number, file.load()), pure=False
+            )
             for number, (task, file) in work.items()
         }
         while futures:
@@ -123,5 +125,7 @@ class _WorkerWatch:
     def check(self) -> None:
         is_empty = not self._client.nthreads()
         if is_empty and not self._has_said:
-            notices.notify(f"The scheduler has no workers. Waiting for one: start it with `dask worker {self._address}`.")
+            notices.notify(
+                f"The scheduler has no workers. Waiting for one: start it with `dask worker {self._address}`."
+            )
         self._has_said = is_empty

@@ -88,7 +88,9 @@ def plan_learners(env: str, algos: Algorithms, sweep: Sweep, settings: Settings)
         for point in product(*axes.values()):
             swept = dict(zip(axes, point, strict=True))
             learners.append(_learner(env, entrant, {**settings, "options": options}, swept, files.get(entrant.label)))
-    return [replace(one, label=label) for one, label in zip(learners, _distinct(x.label for x in learners), strict=True)]
+    return [
+        replace(one, label=label) for one, label in zip(learners, _distinct(x.label for x in learners), strict=True)
+    ]
 
 
 def describe(options: Mapping[str, object]) -> str:
@@ -129,7 +131,9 @@ def _entrants(algos: Algorithms) -> list[_Entrant]:
         entrants += [entrant] * (entrant not in entrants)
     if not entrants:
         raise ValueError("Name at least one algorithm, such as npg.")
-    return [replace(one, label=label) for one, label in zip(entrants, _distinct(x.label for x in entrants), strict=True)]
+    return [
+        replace(one, label=label) for one, label in zip(entrants, _distinct(x.label for x in entrants), strict=True)
+    ]
 
 
 def _distinct(labels: Iterable[str]) -> Iterator[str]:
@@ -180,7 +184,8 @@ def _no_such_option(name: str, lacking: list[_Entrant], entrants: list[_Entrant]
         hint = f" To give it to one learner, write {takers[0].label.lower()}.{name}."
     elif "." in name:
         hint = f" Nor is {name.partition('.')[0]} among the learners."
-    return f"{' and '.join(one.label for one in lacking)} {'has' if len(lacking) == 1 else 'have'} no option {name!r}.{hint}"
+    who = f"{' and '.join(one.label for one in lacking)} {'has' if len(lacking) == 1 else 'have'}"
+    return f"{who} no option {name!r}.{hint}"
 
 
 def _config_files(entrants: list[_Entrant], config: File | Mapping[str, File] | None) -> dict[str, Path]:

@@ -11,10 +11,7 @@ Named: TypeAlias = str | type
 """A class by its name. Only one that cannot be imported, such as a notebook's, is held itself."""
 
 _MOST_EPISODES = 10**6
-
-
-def _optional(default: object) -> Any:
-    return field(default=default, metadata={"optional": True})
+_OPTIONAL = ("normalize", "wrappers", "frame_stack", "max_steps")
 
 
 @dataclass(frozen=True)
@@ -41,10 +38,10 @@ class Run:
     options: Options = field(default_factory=dict)
     env_options: Options = field(default_factory=dict)
     training_options: Options = field(default_factory=dict)
-    normalize: bool | Options = _optional(False)
-    wrappers: list[tuple[str, Options]] | None = _optional(None)
-    frame_stack: int = _optional(1)
-    max_steps: int | None = _optional(None)
+    normalize: bool | Options = False
+    wrappers: list[tuple[str, Options]] | None = None
+    frame_stack: int = 1
+    max_steps: int | None = None
 
     def __post_init__(self) -> None:
         whole_number("seed", self.seed, 0)
@@ -57,7 +54,7 @@ class Run:
     @property
     def settings(self) -> Options:
         """The fields by name. Optional ones appear only if they are set, so adding one renames no folder."""
-        used = (one for one in fields(self) if not one.metadata or getattr(self, one.name) != one.default)
+        used = (one for one in fields(self) if one.name not in _OPTIONAL or getattr(self, one.name) != one.default)
         return {one.name: getattr(self, one.name) for one in used}
 
     @property

@@ -1,4 +1,4 @@
-"""Settings from a `.yml` of the RL Zoo. The Zoo runs parts of such a file as Python; here nothing in it is evaluated."""
+"""Settings from a `.yml` of the RL Zoo. The Zoo runs parts of such a file as Python; here none of it is run."""
 
 import ast
 from pathlib import Path
@@ -84,7 +84,9 @@ def _expression(node: ast.expr) -> object:
         case ast.Call(func=ast.Name(id="dict"), args=[]):
             return {keyword.arg: _expression(keyword.value) for keyword in node.keywords}
         case ast.Dict():
-            return {_expression(key): _expression(part) for key, part in zip(node.keys, node.values, strict=True) if key}
+            return {
+                _expression(key): _expression(part) for key, part in zip(node.keys, node.values, strict=True) if key
+            }
         case ast.List() | ast.Tuple():
             return [_expression(item) for item in node.elts]
         case ast.Name() | ast.Attribute():
