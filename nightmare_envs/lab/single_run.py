@@ -13,10 +13,10 @@ from nightmare_envs.lab.reports import plots
 from nightmare_envs.lab.reports.facts import facts_of
 from nightmare_envs.lab.reports.page import Page, Section
 from nightmare_envs.lab.reports.results import Group, Results, curve_rows, run_rows
-from nightmare_envs.lab.runs.checkpoints import Checkpoint
+from nightmare_envs.lab.runs.checkpoints import REPLAY_BUFFER, Checkpoint
 from nightmare_envs.lab.runs.folders import Out, claimed, file_name, folder_for
 from nightmare_envs.lab.runs.notices import if_slow, notify, progress_bar
-from nightmare_envs.lab.runs.planning import plan
+from nightmare_envs.lab.runs.planning import fitted, plan
 from nightmare_envs.lab.runs.runner import stored_record
 from nightmare_envs.lab.runs.scores import Scorer
 from nightmare_envs.lab.runs.store import DamagedRun, Data, Record
@@ -89,11 +89,17 @@ def train(
     :param settings: See `Settings`.
     """
     _, (asked,), (learner,) = plan(env, [algo], {}, settings)
-    task = Task.training(f"{learner.label} {describe(settings.get('options') or {})}".strip(), learner.run)
-    key, job = task.key_with(asked.settings | {"steps": None}), {"command": "train", **asked.settings}
+    name = f"{learner.label} {describe(settings.get('options') or {})}".strip()
+    task, job = Task.training(name, asked), {"command": "train", **asked.settings}
+    key = task.key_with(asked.settings | {"steps": None})
     with claimed(_folder(out, learner, job, key), job, overwrite, may_differ=["steps"]) as folder:
         logs = folder / "tensorboard" / file_name(task.label) if tensorboard else None
-        record = _finished(folder, key, asked, overwrite) or _train(folder, task, learner.run, key, logs)
+        start = _start(folder, key, asked, overwrite)
+        if isinstance(start, Checkpoint):
+            learner = learner if start.history.has_learned else fitted(learner, spent=start.history.steps)
+            notify(f"Going on from {start.history.steps:,} samples, in {folder}. --overwrite starts anew.")
+            _checkpoint_file(folder, key).save(start.to_bytes())
+        record = start if isinstance(start, Record) else _train(folder, learner.run, key, logs)
         if logs:
             log_curve(record, logs)
     return Training(folder, learner, record)
@@ -123,8 +129,8 @@ def _checkpoint_file(folder: Path, key: str) -> CheckpointFile:
     return CheckpointFile(folder / f"checkpoint-{key}.zip")
 
 
-def _finished(folder: Path, key: str, run: Run, overwrite: bool) -> Record | None:
-    """The stored run if it is the one asked for. If it is a start on that, it becomes the checkpoint."""
+def _start(folder: Path, key: str, run: Run, overwrite: bool) -> Record | Checkpoint | None:
+    """The stored run if it is the one asked for; or else the checkpoint to go on from, which may be that run's end."""
     file = _checkpoint_file(folder, key)
     if overwrite:
         file.path.unlink(missing_ok=True)
@@ -132,38 +138,31 @@ def _finished(folder: Path, key: str, run: Run, overwrite: bool) -> Record | Non
     if _is_beyond(folder, key, run.steps):
         raise FileExistsError(f"{folder} has this run with more --steps. Give another --out, or --overwrite.")
     record, checkpoint = stored_record(folder), Checkpoint.from_bytes(file.load())
-    if record and record.key != key:
-        notify(f"The run in {folder} is of other code or another release, so training starts anew.")
-    elif record and record.result["samples"] - record.result["shown"] >= run.steps:
-        notify(f"Reusing the finished run in {folder}. --overwrite does it again.")
-        return record
-    elif record and not checkpoint:
-        checkpoint = Checkpoint.of_finished(record)
-        file.save(checkpoint.to_bytes())
-    if checkpoint:
-        notify(f"Going on from {checkpoint.history.steps:,} samples, in {folder}. --overwrite starts anew.")
-    return None
+    if record is None:
+        return checkpoint
+    if record.key != key:
+        notify(f"The run in {folder} is of other code or another release, so it is not used.")
+        return checkpoint
+    finished = Checkpoint.of_finished(record)
+    if finished.history.steps < run.steps:
+        return checkpoint or finished
+    notify(f"Reusing the finished run in {folder}. --overwrite does it again.")
+    return record
 
 
-def _train(folder: Path, task: Task, run: Run, key: str, logs: Path | None) -> Record:
-    file = _checkpoint_file(folder, key)
-    with (
-        task.prepared(),
-        closing(Scorer(run)) as scorer,
-        if_slow(scorer.warning),
-        progress_bar("Samples", run.steps) as advance,
-    ):
+def _train(folder: Path, run: Run, key: str, logs: Path | None) -> Record:
+    task, file = Task.training("", run), _checkpoint_file(folder, key)
+    with task.prepared(), closing(Scorer(run)) as scorer, progress_bar("Samples", run.steps) as advance:
+        extras = {"progress": advance, "log_folder": logs, "keep_replay_buffer": True}
         try:
-            record = replace(task, extras={"progress": advance, "log_folder": logs, "keep_replay_buffer": True}).call(
-                file
-            )
+            with if_slow(scorer.warning):
+                record = replace(replace(task, extras=extras).call(file), key=key)
         except BaseException:
             if file.path.exists():
                 notify(f"The model so far is in {file.path}, and the same command goes on from there.")
             raise
         advance(run.steps)
     _set_aside(folder)
-    record = replace(record, key=key)
     record.write(folder)
     file.path.unlink()
     return record
@@ -174,7 +173,7 @@ def _set_aside(folder: Path) -> None:
     if (folder / "model.zip").exists():
         place = next(path for number in count(1) if not (path := folder / "earlier" / str(number)).exists())
         place.mkdir(parents=True)
-        for name in ("run.json", "model.zip"):
+        for name in ("run.json", "model.zip", REPLAY_BUFFER):
             if (folder / name).exists():
                 shutil.copy2(folder / name, place)
         notify(f"The earlier model is kept in {place}.")

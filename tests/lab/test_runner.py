@@ -7,15 +7,18 @@ import threading
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 from chores import chore
 
-from nightmare_envs.lab.runs.runner import Runner, Task
-from nightmare_envs.lab.runs.store import Record, output_folder
+from nightmare_envs.lab.runs.folders import claimed, folder_for
+from nightmare_envs.lab.runs.runner import Runner
+from nightmare_envs.lab.runs.store import Record
+from nightmare_envs.lab.runs.tasks import Task
 
 TESTS = Path(__file__).parent
 WITH_TESTS = os.environ | {
-    "PYTHONPATH": os.pathsep.join([str(TESTS), str(TESTS.parent / "support")]),
+    "PYTHONPATH": os.pathsep.join([str(TESTS), str(TESTS.parent / "support"), os.environ.get("PYTHONPATH", "")]),
     "OMP_NUM_THREADS": "1",
 }
 
@@ -32,32 +35,57 @@ def stored(folder):
     return sorted(Record.read(path.parent).settings["number"] for path in Path(folder).glob("runs/*/run.json"))
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 120
+def is_alive(process):
+    try:
+        return psutil.Process(process).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
 
 
-def test_one_failure_loses_no_other_and_nothing_is_redone_or_stale():
+def test_one_failure_loses_no_other_and_nothing_is_redone_or_stale(capsys):
     first = Runner(1).run(chores([1, -1, 2]), Path("out"))
-    assert "ArithmeticError: planted" in first[1]
+    assert "ArithmeticError: planted" in first[1].message
     assert first[2].files == {"note.txt": b"2"}
     assert first[2].versions["gymnasium"]
     assert Runner(1).run(chores([1, 2, 3]), Path("out"))[:2] == first[::2]
     Runner(1).run(chores([1], seconds=0.001), Path("out"))
     assert started() == [-1, 1, 1, 2, 3]
+    assert "Reusing 2 of 3 runs" in capsys.readouterr().err
+    Runner(1, redo=True).run(chores([3]), Path("out"))
+    assert started()[-2:] == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [("note.txt", None), ("note.txt", ""), ("run.json", ""), ("run.json", "{}")]
+)
+def test_a_damaged_run_is_done_again(name, content, capsys):
+    whole = Runner(1).run(chores([1, 2]), Path("out"))
+    damaged = Path("out/runs", chores([2])[0].folder_name, name)
+    damaged.unlink() if content is None else damaged.write_text(content)
+    assert Runner(1).run(chores([1, 2]), Path("out")) == whole
+    assert started() == [1, 2, 2]
+    assert "is not whole" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_the_same_command_finishes_an_interrupted_job(how):
-    code = "from test_runner import *; Runner(2).run(chores(range(12), 0.15), Path('out'))"
+def test_workers_end_with_their_parent_and_the_same_command_finishes_the_job(how):
+    code = "from test_runner import *\nwith Runner(2) as runner: runner.run(chores(range(12), 0.15), Path('out'))"
     process = subprocess.Popen(
         [sys.executable, "-c", code], env=WITH_TESTS, start_new_session=True, stderr=subprocess.DEVNULL
     )
     wait_until(lambda: len(stored("out")) >= 2)
-    os.killpg(process.pid, how)
+    process.send_signal(how)
     process.wait()
+    workers = [int(path.name.partition("-")[2]) for path in Path().glob("worker-*")]
+    assert workers
+    wait_until(lambda: not any(map(is_alive, workers)), seconds=10)
     finished = stored("out")
     assert len(finished) < 12
     Path("log").unlink()
@@ -65,7 +93,7 @@ def test_the_same_command_finishes_an_interrupted_job(how):
     assert sorted(finished + started()) == stored("out") == list(range(12))
 
 
-def test_a_cluster_gives_the_same_results_and_survives_a_lost_worker():
+def test_a_cluster_gives_the_same_results_and_survives_a_lost_worker(mine):
     Path("elsewhere").mkdir()
     dask, quiet = (
         Path(sys.executable).with_name("dask"),
@@ -89,8 +117,18 @@ def test_a_cluster_gives_the_same_results_and_survives_a_lost_worker():
         found = Path("elsewhere/scheduler.json")
         wait_until(lambda: found.exists() and found.read_text().rstrip().endswith("}"))
         killer.start()
-        remote = Runner(scheduler=json.loads(found.read_text())["address"]).run(chores(range(10), 0.1), Path("out"))
+        cluster = Runner(scheduler=json.loads(found.read_text())["address"])
+        remote = cluster.run(chores(range(10), 0.1), Path("out"))
         assert processes[1].wait(10) == -signal.SIGKILL
+
+        resumable = [Task("resumable", "chores:fail_after_a_checkpoint", {}, resumable=True)]
+        assert "planted" in cluster.run(resumable, Path("more"))[0].message
+        assert cluster.run(resumable, Path("more"))[0].files == {"earlier.bin": b"\x00half way"}
+
+        mine("PAY = 1.0", "PAY = 1.0\ndef pay(): return {'pay': PAY}")
+        assert cluster.run([Task("pay", "mine:pay", {})], Path("more"))[0].result == {"pay": 1}
+        mine("PAY = 1.0", "PAY = 2.0")
+        assert cluster.run([Task("pay", "mine:pay", {})], Path("more"))[0].result == {"pay": 2}
     finally:
         for process in processes:
             process.kill()
@@ -98,13 +136,28 @@ def test_a_cluster_gives_the_same_results_and_survives_a_lost_worker():
     assert not Path("elsewhere/out").exists()
 
 
-def test_a_folder_takes_one_job_at_a_time_and_never_another_unasked():
-    with output_folder("out", "", {"job": 1}, False), pytest.raises(OSError, match="Another command"):
-        output_folder("out", "", {"job": 1}, False).__enter__()
-    with pytest.raises(FileExistsError, match="other work"):
-        output_folder("out", "", {"job": 2}, False).__enter__()
-    with output_folder(None, "name", {"job": 1}, False) as one, output_folder(None, "name", {"job": 2}, False) as two:
-        assert one != two
+def test_a_scheduler_with_no_workers_says_so(monkeypatch):
+    from distributed import LocalCluster
+
+    def stop_on(text):
+        raise TimeoutError(text)
+
+    monkeypatch.setattr("nightmare_envs.lab.runs.notices.notify", stop_on)
+    local = LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0", protocol="tcp://")
+    with local, pytest.raises(TimeoutError, match="has no workers"):
+        Runner(scheduler=local.scheduler_address).run(chores([1]), Path("out"))
+
+
+def test_a_folder_takes_one_job_at_a_time_and_another_only_while_it_holds_no_work():
+    out = Path("out")
+    with claimed(out, {"job": 0}, False), pytest.raises(OSError, match="Another command"):
+        claimed(out, {"job": 0}, False).__enter__()
+    with claimed(out, {"job": 1}, False):
+        Runner(1).run(chores([1]), out)
+    for folder in (out, Path()):
+        with pytest.raises(FileExistsError, match="other work"):
+            claimed(folder, {"job": 2}, False).__enter__()
+    assert folder_for(None, "name", {"job": 1}) != folder_for(None, "name", {"job": 2})
 
 
 def test_a_full_disk_is_found_before_the_work(monkeypatch):
@@ -113,4 +166,4 @@ def test_a_full_disk_is_found_before_the_work(monkeypatch):
     usage = shutil.disk_usage(".")
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=1000))
     with pytest.raises(OSError, match="only 0 MiB free"):
-        output_folder("out", "", {}, False).__enter__()
+        claimed(Path("out"), {}, False).__enter__()

@@ -31,10 +31,8 @@ def _policy(staying: list[float]) -> exact.Softmax:
     return exact.Softmax(logit(staying), features=[[[1, 0], [0, 0]], [[0, 1], [0, 0]]])
 
 
-def follow(natural: bool = False, damping: float = 0.0) -> dict[str, object]:
-    path = exact.flow(
-        finite("TwoState").mdp, _policy([0.8, 0.1]), 1e8, until=1.5, average=True, natural=natural, damping=damping
-    )
+def follow(options: Options) -> dict[str, object]:
+    path = exact.flow(finite("TwoState").mdp, _policy([0.8, 0.1]), 1e8, until=1.5, average=True, **options)
     return {"times": path.times, "staying": expit(path.parameters), "rewards": path.objectives}
 
 
@@ -52,7 +50,7 @@ def survey(points: int) -> dict[str, object]:
 def plan(scale: Scale) -> Plan:
     shared: Options = {"seeds": scale.seeds(10), "steps": scale.pick(None, 7000)}
     plain = {"learning_rate": 0.03, "policy_kwargs": {"optimizer_class": "torch.optim:SGD"}}
-    return {name: [Task.of(f"flow-{name}", follow, **options)] for name, (options, _) in FLOWS.items()} | {
+    return {name: [Task.of(f"flow-{name}", follow, options=options)] for name, (options, _) in FLOWS.items()} | {
         "survey": [Task.of("survey", survey, points=scale.pick(14, 5))],
         "REINFORCE, SGD": trainings("TwoState", "reinforce", options=plain, **shared),
         "REINFORCE, Adam": trainings("TwoState", "reinforce", **shared),

@@ -17,6 +17,7 @@ from nightmare_envs.lab.settings.values import parameters_of
 from sb3_extras.models.normalization import SAVED, pickled
 
 REPLAY_BUFFER, _HISTORY = "replay_buffer.pkl.gz", "history.json"
+_OWN_ENTRIES = (REPLAY_BUFFER, _HISTORY)
 _OF_THE_NEW_MODEL = ("_last_obs", "policy_class", "generator", "lr_schedule", "observation_space", "action_space")
 
 
@@ -70,7 +71,8 @@ class Checkpoint:
             with zipfile.ZipFile(io.BytesIO(content or b"")) as archive:
                 buffer = archive.read(REPLAY_BUFFER) if REPLAY_BUFFER in archive.namelist() else None
                 history = History(**json.loads(archive.read(_HISTORY)))
-                return None if archive.testzip() else cls(content or b"", history, buffer)
+                model = _zipped({name: archive.read(name) for name in archive.namelist() if name not in _OWN_ENTRIES})
+                return cls(model, history, buffer)
         except (zipfile.BadZipFile, KeyError):
             return None
 
@@ -98,3 +100,10 @@ class Checkpoint:
         if self.replay_buffer:
             model.load_replay_buffer(io.BytesIO(gzip.decompress(self.replay_buffer)))  # type: ignore[attr-defined]
         return model
+
+
+def _zipped(entries: dict[str, bytes]) -> bytes:
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for name, content in entries.items():
+            archive.writestr(name, content)
+    return file.getvalue()

@@ -5,8 +5,10 @@ earlier. So a stored run is always of the code that its digest names, even in a 
 """
 
 import ast
+import dis
 import hashlib
 import io
+import pickle
 import re
 import site
 import sys
@@ -23,10 +25,13 @@ from typing import NamedTuple
 
 import cloudpickle
 
+from nightmare_envs.lab.settings.names import by_name
+
 LIBRARIES = ("nightmare-envs", "gymnasium", "stable-baselines3", "sb3-contrib", "torch", "numpy", "numba", "scipy")
 _OURS = ("nightmare_base", "nightmare_envs", "sb3_extras")
 _NEVER_RELOADED = (*_OURS, *(name.replace("-", "_") for name in LIBRARIES))
 _NAMED = re.compile(r"([A-Za-z_][\w.]*):[A-Za-z_][\w./-]*")
+_DEFINED_AT_RUN_TIME = 1 << 9  # CPython's Py_TPFLAGS_HEAPTYPE
 _BOOKKEEPING = ("__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "_abc_impl")
 
 
@@ -115,16 +120,28 @@ class _Reader(cloudpickle.Pickler):
                 return thing.__name__
             case CodeType():
                 return thing.co_code, thing.co_consts, thing.co_names
+            case io.IOBase():
+                return "a file"
             case set() | frozenset():
                 return sorted(map(repr, thing))
             case type() | FunctionType():
                 return self._definition(thing)
         return None
 
+    def reducer_override(self, thing: object) -> object:
+        """What cannot be pickled, such as a lock, counts by its type alone."""
+        if type(thing) in self.dispatch_table:
+            return NotImplemented
+        try:
+            return thing.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+        except TypeError:
+            return str, (type(thing).__name__,)
+
     def _definition(self, thing: type | FunctionType) -> object:
         module, name = str(thing.__module__), thing.__qualname__
         self._read(module)
-        is_users = module == "__main__" or module in self.sources or "<" in name
+        is_python = isinstance(thing, FunctionType) or bool(thing.__flags__ & _DEFINED_AT_RUN_TIME)
+        is_users = is_python and (module in self.sources or by_name(thing) is thing)
         if not is_users or id(thing) in self._met:
             return module, name
         self._met.add(id(thing))
@@ -160,7 +177,9 @@ def _behind(member: object) -> object:
 
 
 def _names(code: CodeType) -> list[str]:
-    return [*code.co_names, *(name for part in code.co_consts if isinstance(part, CodeType) for name in _names(part))]
+    """The globals that it reads."""
+    own = [step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
+    return [*own, *(name for part in code.co_consts if isinstance(part, CodeType) for name in _names(part))]
 
 
 def _home(top: str) -> Path | None:

@@ -59,13 +59,16 @@ def warm_start(model: BaseAlgorithm, run: Run) -> int:
     return len(shown[1])
 
 
-def within_budget(run: Run, may_shrink: bool = True) -> Run:
-    """The run, with a smaller batch if its own would never be finished. It builds the model, so bad options show."""
+def within_budget(run: Run, may_shrink: bool = True, spent: int = 0) -> Run:
+    """The run, with a smaller batch if its own would never be finished. It builds the model, so bad options show.
+
+    :param spent: Samples of the budget that an earlier run has used.
+    """
     model = build_model(run)
     assert model.env is not None
     model.env.reset()
     model.env.close()
-    name = algorithm_label(run.algo)
+    name, left = algorithm_label(run.algo), run.steps - spent
     if hasattr(model, "learning_starts"):
         if run.steps <= model.learning_starts:
             raise ValueError(
@@ -73,12 +76,12 @@ def within_budget(run: Run, may_shrink: bool = True) -> Run:
                 "Give more --steps, or a lower learning_starts."
             )
         return run
-    if (batch := (getattr(model, "n_steps", None) or 0) * run.n_envs) <= run.steps:
+    if (batch := (getattr(model, "n_steps", None) or 0) * run.n_envs) <= left:
         return run
-    n_steps = run.steps // (_FEWEST_BATCHES * run.n_envs)
+    n_steps = left // (_FEWEST_BATCHES * run.n_envs)
     if not may_shrink or n_steps < 2:
         raise ValueError(
-            f"{name} needs {batch:,} samples for one update, and has only {run.steps:,}. "
+            f"{name} needs {batch:,} samples for one update, and has only {left:,}. "
             "Give more --steps, fewer --n-envs, or a lower n_steps."
         )
     smaller = {"n_steps": n_steps}

@@ -25,17 +25,17 @@ def plan(env: GivenEnv, algos: Algorithms, sweep: Sweep, settings: Settings) -> 
     with Code.of(env, named, settings.get("policy")).loaded():
         env_id = known_env(env)
         learners = plan_learners(env_id, algos, sweep, settings)
-    return Plan(env_id, [learner.run for learner in learners], [_fitted(learner) for learner in learners])
+    return Plan(env_id, [learner.run for learner in learners], [fitted(learner) for learner in learners])
 
 
-def _fitted(learner: Learner) -> Learner:
+def fitted(learner: Learner, spent: int = 0) -> Learner:
     with Task.training(learner.label, learner.run).prepared():
         try:
-            run = within_budget(learner.run, may_shrink=not learner.chose_batch)
+            run = within_budget(learner.run, may_shrink=not learner.chose_batch, spent=spent)
         except AssertionError as error:  # which is how SB3 refuses a space or an option
             raise ValueError(f"{learner.label} cannot be trained here: {error}") from error
     if run is not learner.run:
         notify(
-            f"{learner.label}'s batch is above {run.steps:,} samples, so n_steps shrinks to {run.options['n_steps']}."
+            f"{learner.label}'s batch is above {run.steps - spent:,} samples, so n_steps shrinks to {run.options['n_steps']}."
         )
     return replace(learner, run=run)

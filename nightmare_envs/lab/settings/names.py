@@ -1,8 +1,10 @@
 """Algorithms and envs, from the names, classes and functions that users give for them."""
 
+import sys
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from pkgutil import resolve_name
+from types import FunctionType
 from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
 
 import gymnasium as gym
@@ -36,8 +38,10 @@ LOCAL = "local/"
 
 def by_name(thing: T) -> T | str:
     """`module:Name` for a class or function that another process can import. Anything else is returned as it is."""
-    module, name = getattr(thing, "__module__", None), getattr(thing, "__qualname__", "<instance>")
-    return thing if module in (None, "__main__", "builtins") or "<" in name else f"{module}:{name}"
+    module, name = getattr(thing, "__module__", "__main__"), getattr(thing, "__qualname__", "<instance>")
+    is_there = module not in sys.modules or hasattr(sys.modules[module], name.partition(".")[0])
+    is_plain = isinstance(thing, type | FunctionType) and module not in (None, "__main__") and "<" not in name
+    return f"{module}:{name}" if is_plain and is_there else thing
 
 
 def known_algorithm(given: Named) -> Named:
