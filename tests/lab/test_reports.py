@@ -79,8 +79,8 @@ def group(scores, seconds, spread=0.01, seeds=5):
 
 def test_the_opening_names_the_leader_on_each_axis_and_whether_that_is_clear():
     samples, seconds = finding({"Slow": group([1, 5, 20], 100), "Quick": group([1, 4, 10], 10)}, False).split(". On")
-    assert re.match(r"On samples, Slow leads at 10,000: 20 .* against 10 .* for Quick, and the intervals sep", samples)
-    assert re.match(r" seconds, Quick leads at 10: 10 .* against 5 .* for Slow, and the intervals separate", seconds)
+    assert re.match(r"On samples, Slow leads after 10,000 samples: 20 .* against 10 .* for Quick, and the int", samples)
+    assert re.match(r" seconds, Quick leads after 10 seconds: 10 .* against 5 .* for Slow, and the int", seconds)
     close = {"A": group([1, 5, 20], 10, spread=1), "B": group([1, 5, 19], 10, spread=1)}
     assert finding(close, False).count("but the intervals do not separate them") == 2
     assert "separate it only from C" in finding(close | {"C": group([1, 1, 1], 10)}, False)
@@ -89,7 +89,7 @@ def test_the_opening_names_the_leader_on_each_axis_and_whether_that_is_clear():
 
 def test_learners_that_end_on_a_cap_are_ranked_before_it():
     capped = {"Late": group([1, 50, 500], 10, spread=0), "Early": group([1, 500, 500], 10, spread=0)}
-    assert finding(capped, False).startswith("On samples, Early leads at 1,000, before the best draw level")
+    assert finding(capped, False).startswith("On samples, Early leads after 1,000 samples, before the best draw level")
 
 
 def test_a_learner_has_one_colour_whoever_stands_beside_it():

@@ -27,7 +27,7 @@ def _sentence(groups: Mapping[str, Group], axis: str, log: bool) -> str:
         scores = {label: interval(_scores_at(group, axis, spent), log=log) for label, group in groups.items()}
         first, second, *_ = sorted(scores, key=lambda label: -scores[label].mean)
         if not np.isclose(scores[first].mean, scores[second].mean):
-            when = f"at {number(spent)}" if spent == budget else f"at {number(spent)}, before the best draw level"
+            when = f"after {number(spent)} {axis}" + ", before the best draw level" * bool(spent < budget)
             against = f"{scores[first]} against {scores[second]} for {second}"
             return f"On {axis}, {first} leads {when}: {against}{_separation(first, scores)}."
     return f"On {axis}, no learner leads at any point."

@@ -99,7 +99,7 @@ def _expression(node: ast.expr) -> object:
 
 def _class_name(dotted: str) -> str:
     module, _, name = dotted.rpartition(".")
-    if not module or ":" in dotted:
+    if not (module and name) or ":" in dotted:
         return _BARE_NAMES.get(dotted, dotted)
     first, dot, rest = module.partition(".")
     return f"{_MODULES.get(first, first)}{dot}{rest}:{name}"
