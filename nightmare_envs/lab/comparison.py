@@ -1,24 +1,21 @@
 """The main job: several learners, several seeds, one report."""
 
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack
 
 from nightmare_base.arguments import whole_number
-from nightmare_envs.lab.reports.facts import facts_of, method
+from nightmare_envs.lab.reports.facts import Description, describe_runs
 from nightmare_envs.lab.reports.leaders import finding
 from nightmare_envs.lab.reports.learners import score_table, sections_of
 from nightmare_envs.lab.reports.page import Page, Table, failure_sections, missing_videos
 from nightmare_envs.lab.reports.results import Group, Results, curve_rows, run_rows, write_numbers
 from nightmare_envs.lab.runs.folders import Out, claimed, file_name, folder_for
-from nightmare_envs.lab.runs.notices import if_slow
 from nightmare_envs.lab.runs.planning import plan
 from nightmare_envs.lab.runs.runner import MOST_SEEDS, Runner, failures, raise_failures
-from nightmare_envs.lab.runs.scores import Scorer
 from nightmare_envs.lab.runs.store import Data, Record
-from nightmare_envs.lab.runs.tasks import Outcome, Task
+from nightmare_envs.lab.runs.tasks import Failure, Outcome, Task
 from nightmare_envs.lab.runs.training import log_curve
 from nightmare_envs.lab.settings.learners import Algorithms, Learner, Settings, Sweep
 from nightmare_envs.lab.settings.names import GivenEnv, env_name
@@ -73,33 +70,35 @@ def compare(
     whole_number("seeds", seeds, 1, MOST_SEEDS)
     runner = Runner(jobs, scheduler, redo=overwrite)
     env_id, asked, learners = plan(env, algos, sweep or {}, settings)
-    runs, job = (
-        [one.run for one in learners],
-        {"command": "compare", "runs": [x.settings for x in asked], "seeds": seeds},
-    )
-    with Task.training("", runs[0]).prepared(), closing(Scorer(runs[0])) as scorer:
-        facts, lead, warning = facts_of(runs), method(runs, seeds), scorer.warning
-        has_pictures = "rgb_array" in scorer.env.metadata.get("render_modes", ())
+    about = describe_runs([learner.run for learner in learners], seeds)
+    job = {"command": "compare", "runs": [run.settings for run in asked], "seeds": seeds}
     with claimed(folder_for(out, f"compare-{env_name(env_id)}", job), job, overwrite) as folder, runner:
         logs = folder / "tensorboard" if tensorboard else None
-        tasks = [_task(learner, offset, has_pictures, logs) for offset in range(seeds) for learner in learners]
-        with if_slow(warning):
-            outcomes = runner.run(tasks, folder)
+        tasks = [_task(learner, offset, about.has_pictures, logs) for offset in range(seeds) for learner in learners]
+        outcomes = runner.run(tasks, folder)
         results, failed = _by_learner(learners, outcomes), failures(tasks, outcomes)
         write_numbers(folder, results)
-        done = [(task, one) for task, one in zip(tasks, outcomes, strict=True) if isinstance(one, Record)]
-        for task, record in done if logs else ():
-            log_curve(record, task.extras["log_folder"])
-        absent = missing_videos(runner.add_videos(tasks, outcomes, folder))
-        sections = sections_of(results, facts, absent) if results else []
-        opening = finding({one.label: group for one, group in results}, facts.log_scale) if results else ""
-        opening += f" This leaves out the runs that failed: {len(failed)} of {len(tasks)}." * bool(failed)
-        report = Page(env_name(env_id), lead, sections + failure_sections(failed), opening.strip())
+        for task, outcome in zip(tasks, outcomes, strict=True):
+            if logs and isinstance(outcome, Record):
+                log_curve(outcome, task.extras["log_folder"])
+        report = _report(env_id, about, results, failed, runner.add_videos(tasks, outcomes, folder))
         page = report.write(folder)
     raise_failures(failed, page)
-    labelled = zip(learners * seeds, tasks, strict=True)
-    models = {(one.label, x.arguments["seed"]): folder / "runs" / x.folder_name / "model.zip" for one, x in labelled}
-    return Comparison(page, score_table(results, facts), run_rows(results), curve_rows(results), models, report)
+    files = [folder / "runs" / task.folder_name / "model.zip" for task in tasks]
+    names = [(learner.label, learner.run.seed + offset) for offset in range(seeds) for learner in learners]
+    table, models = score_table(results, about.facts), dict(zip(names, files, strict=True))
+    return Comparison(page, table, run_rows(results), curve_rows(results), models, report)
+
+
+def _report(
+    env: str, about: Description, results: Results, failed: Mapping[str, Failure], no_video: Mapping[str, Failure]
+) -> Page:
+    if not results:
+        return Page(env_name(env), about.method, failure_sections(failed), "Every run failed.")
+    opening = finding({learner.label: group for learner, group in results}, about.facts.log_scale)
+    opening += f" This leaves out the runs that failed: {', '.join(failed)}." * bool(failed)
+    sections = sections_of(results, about.facts, missing_videos(no_video)) + failure_sections(failed)
+    return Page(env_name(env), about.method, sections, opening)
 
 
 def _task(learner: Learner, offset: int, has_pictures: bool, logs: Path | None) -> Task:

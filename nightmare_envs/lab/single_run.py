@@ -1,7 +1,6 @@
 """Training one model, and going on with it."""
 
 import shutil
-from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -10,15 +9,14 @@ from typing import Unpack
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from nightmare_envs.lab.reports import plots
-from nightmare_envs.lab.reports.facts import facts_of
+from nightmare_envs.lab.reports.facts import describe_runs
 from nightmare_envs.lab.reports.page import Page, Section
 from nightmare_envs.lab.reports.results import Group, Results, curve_rows, run_rows
 from nightmare_envs.lab.runs.checkpoints import REPLAY_BUFFER, Checkpoint
 from nightmare_envs.lab.runs.folders import Out, claimed, file_name, folder_for
-from nightmare_envs.lab.runs.notices import if_slow, notify, progress_bar
+from nightmare_envs.lab.runs.notices import notify, progress_bar
 from nightmare_envs.lab.runs.planning import fitted, plan
 from nightmare_envs.lab.runs.runner import stored_record
-from nightmare_envs.lab.runs.scores import Scorer
 from nightmare_envs.lab.runs.store import DamagedRun, Data, Record
 from nightmare_envs.lab.runs.tasks import CheckpointFile, Task
 from nightmare_envs.lab.runs.training import log_curve
@@ -64,7 +62,7 @@ class Training:
 
     def _repr_html_(self) -> str:
         run = self.learner.run
-        curve = replace(plots.curves(self._results, facts_of([run])), caption=f"Model: {self.model_file}")
+        curve = replace(plots.curves(self._results, describe_runs([run], 1).facts), caption=f"Model: {self.model_file}")
         title = f"{self.learner.label} on {env_name(run.env)}"
         return Page(title, "", [Section("Learning", media=[curve])], repr(self)).html(inline=True)
 
@@ -152,11 +150,10 @@ def _start(folder: Path, key: str, run: Run, overwrite: bool) -> Record | Checkp
 
 def _train(folder: Path, run: Run, key: str, logs: Path | None) -> Record:
     task, file = Task.training("", run), _checkpoint_file(folder, key)
-    with task.prepared(), closing(Scorer(run)) as scorer, progress_bar("Samples", run.steps) as advance:
+    with task.prepared(), progress_bar("Samples", run.steps) as advance:
         extras = {"progress": advance, "log_folder": logs, "keep_replay_buffer": True}
         try:
-            with if_slow(scorer.warning):
-                record = replace(replace(task, extras=extras).call(file), key=key)
+            record = replace(replace(task, extras=extras).call(file), key=key)
         except BaseException:
             if file.path.exists():
                 notify(f"The model so far is in {file.path}, and the same command goes on from there.")

@@ -3,10 +3,14 @@
 import gzip
 import pickle
 import shutil
+import time
 from pathlib import Path
 
+import numba
 import pytest
 import torch
+from stable_baselines3 import A2C
+from stable_baselines3.common.callbacks import ConvertCallback
 from stable_baselines3.common.save_util import load_from_zip_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -15,6 +19,7 @@ from nightmare_envs.lab import compare, train
 from nightmare_envs.lab.diagnosis import diagnose
 from nightmare_envs.lab.runs import training
 from nightmare_envs.lab.runs.checkpoints import Checkpoint
+from nightmare_envs.lab.runs.curves import Curve
 from nightmare_envs.lab.runs.scores import Scorer
 from nightmare_envs.lab.runs.store import Record
 from nightmare_envs.lab.runs.tasks import CheckpointFile
@@ -103,8 +108,10 @@ def test_a_budget_below_one_batch_shrinks_it_or_is_refused(capsys):
     trained = train("NightmareTetrisSmall-v0", steps=8000, episodes=2)
     assert all(trained.record.result["weights"].values())
     assert "n_steps shrinks to 7" in capsys.readouterr().err
-    with pytest.raises(ValueError, match="REINFORCE had not finished a batch"):
+    with pytest.raises(ValueError, match="REINFORCE had made no step"):
         train("NightmareTwoState-v0", "reinforce", steps=1000, out="run")
+    with pytest.raises(ValueError, match="PPO had made no step"):  # its one update has a learning rate of 0
+        train("NightmareTetris-v0", "ppo", steps=64, n_envs=8, options={"n_steps": 8, "batch_size": 64}, out="run")
     assert not list(Path("run").glob("*.zip"))
 
 
@@ -137,3 +144,13 @@ def test_tensorboard_names_each_run_by_learner_setting_and_seed(mine, small):
         assert [log.name for log in logs] == ["NPG-target_kl=0.01-seed3", "NPG-target_kl=0.1-seed3"]
         assert tags <= set(EventAccumulator(str(logs[0])).Reload().Tags()["scalars"])
         shutil.rmtree("out/tensorboard")
+
+
+def test_compiling_is_off_the_clock():
+    def callback(*_):
+        numba.njit(lambda x: sum([x, x]))(1)
+        return True
+
+    curve, began = Curve([5], lambda: None), time.process_time()
+    A2C("MlpPolicy", "CartPole-v1").learn(5, [curve, ConvertCallback(callback)])
+    assert curve.history.elapsed < (time.process_time() - began) / 2

@@ -11,7 +11,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-Value = TypeVar("Value", float, np.ndarray)
+Value = TypeVar("Value")
 Bounds = tuple[float, float]
 
 UNBOUNDED, SHARE, POSITIVE = (-np.inf, np.inf), (0.0, 1.0), (0.0, np.inf)
@@ -27,8 +27,8 @@ class Interval(NamedTuple, Generic[Value]):
     high: Value
 
     def __str__(self) -> str:
-        mean, low, high = (float(np.asarray(part)) for part in (self.mean, self.low, self.high))
-        return number(mean) + (f" [{number(low)}, {number(high)}]" if number(low) != number(high) else "")
+        mean, low, high = (number(float(np.asarray(part))) for part in self)
+        return f"{mean} [{low}, {high}]" if low != high else mean
 
 
 def intervals(by_seed: ArrayLike, bounds: Bounds = UNBOUNDED, log: bool = False) -> Interval[np.ndarray]:

@@ -30,7 +30,7 @@ def _sentence(groups: Mapping[str, Group], axis: str, log: bool) -> str:
             when = f"after {number(spent)} {axis}" + ", before the best draw level" * bool(spent < budget)
             against = f"{scores[first]} against {scores[second]} for {second}"
             return f"On {axis}, {first} leads {when}: {against}{_separation(first, scores)}."
-    return f"On {axis}, no learner leads at any point."
+    return f"On {axis}, no learner leads: the best two are level at every point."
 
 
 def _scores_at(group: Group, axis: str, spent: float) -> list[float]:

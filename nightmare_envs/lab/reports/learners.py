@@ -8,6 +8,7 @@ from nightmare_envs.lab.reports.intervals import interval, number
 from nightmare_envs.lab.reports.page import Media, Section, Table
 from nightmare_envs.lab.reports.results import Group, Results
 from nightmare_envs.lab.runs.folders import file_name
+from nightmare_envs.lab.settings.learners import describe
 from nightmare_envs.lab.settings.run import Run
 
 
@@ -50,7 +51,9 @@ def sections_of(results: Results, facts: ReportFacts, missing_videos: Sequence[s
     note = "curves.csv and results.json, beside this page, hold the numbers. runs/ holds each run's model.zip."
     return [
         *sections,
-        Section("Settings", tables=[Table(["Learner", "Seeds", "Policy", "Envs", "Options"], rows, note)]),
+        Section(
+            "Settings", tables=[Table(["Learner", "Seeds", "Policy", "Envs", "Options", "Training env"], rows, note)]
+        ),
     ]
 
 
@@ -61,5 +64,6 @@ def _cell(group: Group, name: str, facts: ReportFacts) -> str:
 def _settings(run: Run) -> list[str]:
     around = {name: value for name, value in run.settings.items() if name in ("normalize", "wrappers", "frame_stack")}
     shown = {name: getattr(value, "__name__", value) for name, value in (run.options | around).items()}
+    env = describe(run.env_options | run.training_options)
     policy = run.policy if isinstance(run.policy, str) else run.policy.__name__
-    return [policy, str(run.n_envs), ", ".join(f"{name}={value}" for name, value in shown.items())]
+    return [policy, str(run.n_envs), ", ".join(f"{name}={value}" for name, value in shown.items()), env]

@@ -5,9 +5,33 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 import torch
+from numba.core import event
 from stable_baselines3.common.callbacks import BaseCallback
 
 from nightmare_envs.lab.runs.checkpoints import History
+
+
+class _Compiling(event.Listener):
+    """The processor time in which Numba has compiled or loaded kernels, which only a process's first run would pay."""
+
+    seconds, _depth = 0.0, 0
+
+    def on_start(self, _: object) -> None:
+        if not self._depth:
+            self._began = time.process_time()
+        self._depth += 1
+
+    def on_end(self, _: object) -> None:
+        self._depth -= 1
+        if not self._depth:
+            self.seconds += time.process_time() - self._began
+
+
+event.register("numba:compiler_lock", _COMPILING := _Compiling())
+
+
+def _clock() -> float:
+    return time.process_time() - _COMPILING.seconds
 
 
 class Curve(BaseCallback):
@@ -23,8 +47,11 @@ class Curve(BaseCallback):
         self._last = self._marks[-1]
 
     def _on_training_start(self) -> None:
-        self._started = time.process_time() - self.history.elapsed
+        self._started = _clock() - self.history.elapsed
         self._first_updates, self._first_weights = self.model._n_updates, self._weights()
+
+    def _on_rollout_start(self) -> None:
+        self.has_learned()
 
     def _on_step(self) -> bool:
         if len(self._marks) > 1 and self.num_timesteps >= self._marks[0]:
@@ -34,17 +61,17 @@ class Curve(BaseCallback):
     def _on_training_end(self) -> None:
         if not self.has_learned():
             raise ValueError(
-                f"{type(self.model).__name__} had not finished a batch by {self.model.num_timesteps:,} samples, so it "
+                f"{type(self.model).__name__} had made no step by {self.model.num_timesteps:,} samples, so it "
                 "has learned nothing from them. Give more --steps, or a smaller batch: n_steps, n_episodes or --n-envs."
             )
         self._take(len(self._marks))
 
     def has_learned(self) -> bool:
-        """A user's algorithm may not count its updates, and an update on no reward may change no weight."""
-        history = self.history
-        history.has_learned = history.has_learned or self.model._n_updates > self._first_updates
-        history.has_learned = history.has_learned or not torch.equal(self._first_weights, self._weights())
-        return history.has_learned
+        """An update on no reward may change no weight, and counts unless its schedule had run out."""
+        if not self.history.has_learned:
+            has_updated = self.model._n_updates > self._first_updates and self.model._current_progress_remaining > 0
+            self.history.has_learned = has_updated or not torch.equal(self._first_weights, self._weights())
+        return self.history.has_learned
 
     def _weights(self) -> torch.Tensor:
         return torch.nn.utils.parameters_to_vector(self.model.policy.parameters()).detach()
@@ -59,6 +86,6 @@ class Curve(BaseCallback):
 
     @contextmanager
     def off_the_clock(self) -> Iterator[History]:
-        self.history.steps, self.history.elapsed = self.model.num_timesteps, time.process_time() - self._started
+        self.history.steps, self.history.elapsed = self.model.num_timesteps, _clock() - self._started
         yield self.history
-        self._started = time.process_time() - self.history.elapsed
+        self._started = _clock() - self.history.elapsed

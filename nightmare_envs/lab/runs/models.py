@@ -60,7 +60,7 @@ def warm_start(model: BaseAlgorithm, run: Run) -> int:
 
 
 def within_budget(run: Run, may_shrink: bool = True, spent: int = 0) -> Run:
-    """The run, with a smaller batch if its own would never be finished. It builds the model, so bad options show.
+    """The run, with a smaller batch if its own does not fit twice. It builds the model, so bad options show.
 
     :param spent: Samples of the budget that an earlier run has used.
     """
@@ -76,10 +76,12 @@ def within_budget(run: Run, may_shrink: bool = True, spent: int = 0) -> Run:
                 "Give more --steps, or a lower learning_starts."
             )
         return run
-    if (batch := (getattr(model, "n_steps", None) or 0) * run.n_envs) <= left:
+    batch, n_steps = (getattr(model, "n_steps", None) or 0) * run.n_envs, left // (_FEWEST_BATCHES * run.n_envs)
+    may_shrink = may_shrink and n_steps >= 2
+    # A lone update comes at the end of a schedule, where the step may be 0.
+    if batch * (2 if may_shrink else 1) <= left:
         return run
-    n_steps = left // (_FEWEST_BATCHES * run.n_envs)
-    if not may_shrink or n_steps < 2:
+    if not may_shrink:
         raise ValueError(
             f"{name} needs {batch:,} samples for one update, and has only {left:,}. "
             "Give more --steps, fewer --n-envs, or a lower n_steps."

@@ -4,6 +4,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from tqdm import tqdm
 
@@ -15,10 +16,15 @@ def notify(text: str) -> None:
     tqdm.write(text, sys.stderr)
 
 
+@cache
+def _notify_once(text: str) -> None:
+    notify(text)
+
+
 @contextmanager
 def if_slow(text: str) -> Iterator[None]:
     """Say this, if it is not empty, once the block has taken a while."""
-    timer = threading.Timer(PATIENCE, notify, [text])
+    timer = threading.Timer(PATIENCE, _notify_once, [text])
     if text:
         timer.start()
     try:

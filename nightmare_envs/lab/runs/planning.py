@@ -35,7 +35,6 @@ def fitted(learner: Learner, spent: int = 0) -> Learner:
         except AssertionError as error:  # which is how SB3 refuses a space or an option
             raise ValueError(f"{learner.label} cannot be trained here: {error}") from error
     if run is not learner.run:
-        notify(
-            f"{learner.label}'s batch is above {run.steps - spent:,} samples, so n_steps shrinks to {run.options['n_steps']}."
-        )
+        left, n_steps = run.steps - spent, run.options["n_steps"]
+        notify(f"{learner.label}'s batch is too large for {left:,} samples, so n_steps shrinks to {n_steps}.")
     return replace(learner, run=run)

@@ -10,7 +10,7 @@ import gymnasium as gym
 
 from nightmare_envs.core.reporting import ReportFacts
 from nightmare_envs.lab.runs.models import spread_seed, wrapped_for_scoring
-from nightmare_envs.lab.runs.notices import no_limit_warning
+from nightmare_envs.lab.runs.notices import if_slow, no_limit_warning
 from nightmare_envs.lab.settings.names import env_name
 from nightmare_envs.lab.settings.run import Options, Run
 from nightmare_envs.lab.settings.values import parameters_of
@@ -37,16 +37,15 @@ class Scorer:
     def facts(self) -> ReportFacts:
         return self.world.report_facts(self.limit) if self.world else ReportFacts()
 
-    @property
-    def warning(self) -> str:
-        """Why scoring may be slow, if there is a reason."""
-        return no_limit_warning(env_name(self.run.env), self.max_steps) if self.may_never_end else ""
-
     def score(self, policy: object, episodes: int, seed: int, headline: bool = False) -> Evaluation:
         """The `headline` score is the one that reports show, for which a world may ask for other options."""
-        run = self.run
-        options = dict(run.env_options)
+        options = dict(self.run.env_options)
         options.update(self.world.headline_options(self.limit) if headline and self.world else {})
+        with if_slow(no_limit_warning(env_name(self.run.env), self.max_steps) if self.may_never_end else ""):
+            return self._evaluate(policy, episodes, seed, options)
+
+    def _evaluate(self, policy: object, episodes: int, seed: int, options: Options) -> Evaluation:
+        run = self.run
         if not run.is_wrapped and not options.keys() & parameters_of(evaluate):  # an env may have a max_steps too
             return evaluate(run.env, policy, episodes, seed=seed, max_steps=self.max_steps, **options)
         with closing(wrapped_for_scoring(run, min(episodes, _WRAPPED_ENVS), options)) as envs:

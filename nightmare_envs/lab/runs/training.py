@@ -1,5 +1,6 @@
 """One training run, scored from the nominal start as it goes."""
 
+import shutil
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -41,6 +42,8 @@ def train(
     assert model.env is not None
     with closing(Scorer(run)) as scorer, closing(model.env):
         if log_folder:
+            if not history.steps:
+                shutil.rmtree(log_folder, ignore_errors=True)  # or an earlier run's curve would show in this one
             model.set_logger(configure(str(log_folder), ["tensorboard"]))
         if history.steps < run.steps:
             training = _Training(scorer, history, points, checkpoints, progress)
@@ -100,7 +103,7 @@ class _Training(Curve):
         self._due = time.monotonic() + CHECKPOINT_SECONDS
 
     def _on_rollout_start(self) -> None:
-        if (began := time.monotonic()) >= self._due and self.has_learned():
+        if self.has_learned() and (began := time.monotonic()) >= self._due:
             with self.off_the_clock() as history:
                 self._checkpoints.save(Checkpoint.of(self.model, history).to_bytes())
             self._due = (now := time.monotonic()) + max(CHECKPOINT_SECONDS, (now - began) / _MOST_TIME_SAVING)
