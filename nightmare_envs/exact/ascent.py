@@ -1,7 +1,7 @@
 """Following the exact gradient, plain or natural."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict, Unpack
 
 import numpy as np
 from scipy import integrate, optimize
@@ -10,11 +10,11 @@ from nightmare_base.arguments import real_number, whole_number
 from nightmare_envs.exact.gradients import gradient, natural_gradient
 from nightmare_envs.exact.linear import Unanswerable
 from nightmare_envs.exact.long_run import average_reward
-from nightmare_envs.exact.mdp import FiniteMDP
-from nightmare_envs.exact.policies import Softmax, uniform_policy
+from nightmare_envs.exact.mdp import Source, as_mdp
+from nightmare_envs.exact.policies import Policy, Softmax, as_table, by_observation, is_ambiguous, uniform_policy
 from nightmare_envs.exact.policy_values import expected_return
 
-_MAX_SEARCHED = 1000
+_MAX_SEARCHED, _MAX_LOGIT, _RARE = 1000, 8, 1e-5
 
 
 class Ascent(NamedTuple):
@@ -26,22 +26,39 @@ class Ascent(NamedTuple):
     policy: Softmax
 
 
+class Options(TypedDict, total=False):
+    """`natural=True` follows the natural gradient. The others are those of `gradient` and `natural_gradient`."""
+
+    natural: bool
+    horizon: int | None
+    average: bool
+    over: str
+    damping: float
+
+
 class _Landscape:
     def __init__(
         self,
-        mdp: FiniteMDP,
-        policy: Any,
+        mdp: Source,
+        policy: Policy,
         natural: bool = False,
         horizon: int | None = None,
         average: bool = False,
-        **metric: Any,
+        **metric: str | float,
     ) -> None:
         if metric and not natural:
             raise ValueError(f"{', '.join(metric)} needs natural=True.")
-        with np.errstate(divide="ignore"):
-            self.first = policy if isinstance(policy, Softmax) else Softmax(np.log(policy))
-        self.mdp, self.horizon, self.average, self.metric = mdp, horizon, average, metric
+        self.mdp, self.horizon, self.average, self.metric = as_mdp(mdp), horizon, average, metric
+        self.first = policy if isinstance(policy, Softmax) else self._as_softmax(policy)
         self._direction: Callable[..., np.ndarray] = natural_gradient if natural else gradient
+
+    def _as_softmax(self, policy: Policy) -> Softmax:
+        table = as_table(self.mdp, policy)
+        if len(bad := np.argwhere(table.available & (table.probabilities == 0))):
+            raise ValueError(f"Row {bad[0, 0]} of the policy never takes action {bad[0, 1]}, which no softmax can do.")
+        if len(table.probabilities) == self.mdp.n_observations and (table.rows != self.mdp.observations).any():
+            raise ValueError("A softmax has a row for each observation. For one by state, give each state its own.")
+        return Softmax(np.log(np.where(table.available, table.probabilities, 1)))
 
     def policy(self, flat: np.ndarray) -> Softmax:
         return Softmax(flat.reshape(self.first.parameters.shape), self.first.features)
@@ -53,12 +70,23 @@ class _Landscape:
     def slope(self, flat: np.ndarray) -> np.ndarray:
         return self._direction(self.mdp, self.policy(flat), self.horizon, average=self.average, **self.metric).ravel()
 
+    def summit(self, flat: np.ndarray) -> np.ndarray:
+        """A local maximum. The optimiser's tolerances are absolute, so heights are measured by the first slope."""
+        unit = np.abs(self.slope(flat)).max() or 1.0
+        return optimize.minimize(
+            lambda point: (-self.height(point) / unit, -self.slope(point) / unit),
+            flat,
+            jac=True,
+            bounds=[(-_MAX_LOGIT, _MAX_LOGIT)] * len(flat),
+            tol=1e-14,
+        ).x
+
     def path(self, times: np.ndarray, points: np.ndarray) -> Ascent:
         parameters = points.reshape(-1, *self.first.parameters.shape)
         return Ascent(times, parameters, np.array([self.height(point) for point in points]), self.policy(points[-1]))
 
 
-def ascend(mdp: FiniteMDP, policy: Any, step_size: float, steps: int, **options: Any) -> Ascent:
+def ascend(mdp: Source, policy: Policy, step_size: float, steps: int, **options: Unpack[Options]) -> Ascent:
     """Fixed steps along the gradient. Options: `natural=True`, and those of `gradient` or `natural_gradient`."""
     landscape, step_size = _Landscape(mdp, policy, **options), real_number("step_size", step_size, 0)
     points = [landscape.first.parameters.ravel()]
@@ -67,7 +95,9 @@ def ascend(mdp: FiniteMDP, policy: Any, step_size: float, steps: int, **options:
     return landscape.path(step_size * np.arange(steps + 1), np.array(points))
 
 
-def flow(mdp: FiniteMDP, policy: Any, duration: float, *, until: float | None = None, **options: Any) -> Ascent:
+def flow(
+    mdp: Source, policy: Policy, duration: float, *, until: float | None = None, **options: Unpack[Options]
+) -> Ascent:
     """The limit of `ascend` for small steps. It stops early where the objective reaches `until`."""
     landscape = _Landscape(mdp, policy, **options)
 
@@ -84,25 +114,26 @@ def flow(mdp: FiniteMDP, policy: Any, duration: float, *, until: float | None = 
     return landscape.path(solved.t, solved.y.T)
 
 
-def best_reactive(mdp: FiniteMDP, horizon: int | None = None, *, starts: int = 8) -> np.ndarray:
+def best_reactive(mdp: Source, horizon: int | None = None, *, starts: int = 8) -> np.ndarray:
     """The best table of probabilities by observation that a search from several starts finds.
 
     Where states look alike the problem has local optima, so unlike the other answers this one is a lower bound.
     """
     uniform, generator = uniform_policy(mdp), np.random.default_rng(0)
     if uniform.size > _MAX_SEARCHED:
-        raise Unanswerable(
-            f"The search takes {_MAX_SEARCHED:,} logits at most. Where states differ, use policy_iteration."
-        )
+        raise Unanswerable(f"The search takes {_MAX_SEARCHED:,} logits at most. Where states differ, use solve.")
     landscape = _Landscape(mdp, uniform, horizon=horizon)
-    results = [
-        optimize.minimize(
-            lambda flat: (-landscape.height(flat), -landscape.slope(flat)),
-            generator.normal(size=uniform.size) * (start > 0),
-            jac=True,
-            bounds=[(-8, 8)] * uniform.size,
-            tol=1e-14,
-        )
-        for start in range(whole_number("starts", starts, 1))
-    ]
-    return landscape.policy(min(results, key=lambda result: result.fun).x).probabilities
+    points = [generator.normal(size=uniform.size) * (start > 0) for start in range(whole_number("starts", starts, 1))]
+    tables = [as_table(landscape.mdp, landscape.policy(landscape.summit(point))).probabilities for point in points]
+    # Logits are bounded, and even a rare action may cost a huge penalty: so each is also tried without its rare ones.
+    pruned = [np.where(table < _RARE * table.max(axis=1, keepdims=True), 0, table) for table in tables]
+    tables += [table / table.sum(axis=1, keepdims=True) for table in pruned]
+    best = max(tables, key=lambda table: _return_or_worst(landscape.mdp, by_observation(table), horizon))
+    return by_observation(best) if is_ambiguous(landscape.mdp) else best
+
+
+def _return_or_worst(mdp: Source, policy: Policy, horizon: int | None) -> float:
+    try:
+        return expected_return(mdp, policy, horizon)
+    except Unanswerable:  # it never ends
+        return -np.inf

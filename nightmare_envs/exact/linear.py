@@ -1,52 +1,41 @@
-"""Solving (I - gamma P) x = b accurately, or refusing to."""
+"""Solving (I - gamma P) x = b accurately in every entry, or refusing to."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse import csgraph
 from scipy.sparse.linalg import lgmres, splu
 
+from nightmare_envs.exact.graphs import reaching
+
 Solver = Callable[[np.ndarray, bool], np.ndarray]
+"""Solves for a right-hand side, with the matrix transposed or not."""
 
 MAX_STEPS = 1e9
 """The error of a solve is float64's rounding times the longest expected episode, so this leaves seven digits."""
-_MAX_BAND_ENTRIES, _MAX_REDUCED_STATES, _RESIDUAL, _RAREST = 10**8, 2000, 1e-13, 1e-150
+_MAX_REDUCED_STATES, _WIDEST_BAND, _RESIDUAL, _RAREST = 2000, 6000, 2.0**-47, 1e-300
+_FEWEST_CYCLES, _MOST_CYCLES = 4, 300
 
 
 class Unanswerable(ValueError):
     """The question has no answer, or none that float64 or a sane amount of memory can hold."""
 
 
-def reaching(chain: sparse.csr_array, targets: np.ndarray) -> np.ndarray:
-    """Which states have a path to a target."""
-    if not targets.any():
-        return targets.copy()
-    return np.isfinite(csgraph.dijkstra(chain.T, indices=np.flatnonzero(targets), unweighted=True, min_only=True))
-
-
 class Resolvent:
     """sum_t (gamma P)^t, for a chain that stops on reaching `stop`. Results are zero at those states.
 
-    `longest` is the longest expected discounted time until it stops. `noise` is the error of a solve, relative to
-    its largest entry, where that is more than rounding.
+    At gamma 1 every state must have a path to them. `longest` is the longest expected discounted time until it stops.
     """
 
     def __init__(self, chain: sparse.csr_array, gamma: float, stop: np.ndarray) -> None:
-        if gamma == 1 and len(stuck := np.flatnonzero(~reaching(chain, stop))):
-            raise Unanswerable(f"From state {stuck[0]} the policy never ends: give a horizon, or gamma below 1.")
         self._live = ~stop
         rows = gamma * chain[self._live]
         exits, onward = 1 - gamma + rows @ stop.astype(float), rows[:, self._live]
-        onward = onward - sparse.diags_array(onward.diagonal())
-        self._onward = onward
-        # The diagonal is the chance of leaving, summed up: 1 - P(stay) would cancel where that is small.
-        matrix = sparse.csr_array(sparse.diags_array(exits + onward.sum(axis=1)) - onward)
-        direct = _factors_are_small(matrix)
-        self._solver = _factorized(matrix) if direct else partial(_iterate, matrix)
+        self._onward = onward = onward - sparse.diags_array(onward.diagonal())
+        # The diagonal is the probability of leaving, summed up: 1 - P(stay) would cancel where that is small.
+        self._solver: Solver = _Adaptive(sparse.csr_array(sparse.diags_array(exits + onward.sum(axis=1)) - onward))
         self.longest = 1 / (1 - gamma) if gamma < 1 - 1 / MAX_STEPS else self._longest()
-        self.noise = 0.0 if direct else 100 * _RESIDUAL * self.longest
         if not self.longest <= MAX_STEPS:
             self._solver = _state_reduction(onward, exits)
             self.longest = self._longest()
@@ -55,7 +44,9 @@ class Resolvent:
 
     def ahead(self, rewards: np.ndarray) -> np.ndarray:
         """From each state, the discounted sum of the rewards to come."""
-        return self._solve(rewards, False)
+        if not np.isfinite(values := self._solve(rewards, False)).all():
+            raise Unanswerable("The values are too large for float64: scale the rewards down.")
+        return values
 
     def onward(self, start: np.ndarray) -> np.ndarray:
         """From a start distribution, the discounted visits to each state."""
@@ -67,20 +58,50 @@ class Resolvent:
 
     def _solve(self, given: np.ndarray, transposed: bool) -> np.ndarray:
         result = np.zeros(len(given))
-        result[self._live] = self._solver(given[self._live], transposed)
+        if given[self._live].any():
+            result[self._live] = self._solver(given[self._live], transposed)
         return result
 
     def _longest(self) -> float:
-        return float(np.abs(self.ahead(np.ones(len(self._live)))).max())
+        return float(np.abs(self._solve(np.ones(len(self._live)), False)).max())
 
 
-def _factors_are_small(matrix: sparse.csr_array) -> bool:
-    """Grids and chains factor with little fill. Well-mixed graphs do not, and on them iteration is quick."""
-    if (size := matrix.shape[0]) <= _MAX_REDUCED_STATES:
-        return True
-    place, entries = np.argsort(csgraph.reverse_cuthill_mckee(matrix)), matrix.tocoo()
-    band = int(np.abs(place[entries.row] - place[entries.col]).max())
-    return band * size <= _MAX_BAND_ENTRIES and band <= 1500
+class _Adaptive:
+    """Grids and chains factor with little fill. Well-mixed graphs do not, and on them iteration is quick.
+
+    It iterates for about as long as factoring would take, and then factors. So neither cost nor accuracy jumps where
+    one method takes over from the other.
+    """
+
+    def __init__(self, matrix: sparse.csr_array) -> None:
+        self._matrix, self._band = matrix, _band(matrix)
+        self._cycles = min(self._band**3 // (10_000 * matrix.shape[0] + 1), _MOST_CYCLES)
+        self._factors: Solver | None = None
+
+    def __call__(self, given: np.ndarray, transposed: bool) -> np.ndarray:
+        if self._factors is None and self._cycles >= _FEWEST_CYCLES:
+            solution = _iterate(self._matrix.T if transposed else self._matrix, given, self._cycles)
+            if solution is not None:
+                return solution
+            if self._band > _WIDEST_BAND:
+                raise Unanswerable(
+                    f"This chain of {len(given):,} states is too tangled to factor and too slow to iterate."
+                )
+        self._factors = self._factors or _factorized(self._matrix)
+        return self._factors(given, transposed)
+
+
+def _band(matrix: sparse.csr_array) -> int:
+    """About the side of the greatest dense block that factoring fills in. Hubs are left out: each adds one row."""
+    size = matrix.shape[0]
+    if size < 300 or np.diff(matrix.indptr).max() <= 2:  # with one successor each, states form trees and cycles
+        return 0
+    ordinary = np.diff(matrix.indptr) + np.bincount(matrix.indices, minlength=size) < 10 * size**0.5
+    if not ordinary.any():
+        return size
+    rest = matrix if ordinary.all() else matrix[ordinary][:, ordinary]
+    place, entries = np.argsort(csgraph.reverse_cuthill_mckee(abs(rest))), rest.tocoo()
+    return int(np.abs(place[entries.row] - place[entries.col]).max(initial=0)) + size - rest.shape[0]
 
 
 def _factorized(matrix: sparse.csr_array) -> Solver:
@@ -91,14 +112,21 @@ def _factorized(matrix: sparse.csr_array) -> Solver:
     return lambda given, transposed: factors.solve(given, "T" if transposed else "N")
 
 
-def _iterate(matrix: sparse.csr_array, given: np.ndarray, transposed: bool) -> np.ndarray:
-    matrix, solution = matrix.T if transposed else matrix, np.zeros(len(given))
-    for _ in range(50):
-        allowed = _RESIDUAL * max(np.linalg.norm(given), np.linalg.norm(solution))
-        solution, unfinished = lgmres(matrix, given, solution, rtol=0, atol=allowed, maxiter=4)
-        if not unfinished:
+def _iterate(matrix: sparse.csr_array, given: np.ndarray, cycles: int) -> np.ndarray | None:
+    """LGMRES is accurate only beside the largest entry. So it is run again on the rows that are still wrong beside
+    their own terms, until none is. None if that takes more than these cycles of 30 steps."""
+    solution, sizes, spent = np.zeros(len(given)), abs(matrix), list[np.ndarray | None]()
+    while len(spent) < cycles:
+        residual = given - matrix @ solution
+        shares = np.abs(residual) / (np.abs(given) + sizes @ np.abs(solution) + _RAREST)
+        if shares.max() <= _RESIDUAL:
             return solution
-    raise Unanswerable(f"This chain of {len(given):,} states is too tangled to factor and too slow to iterate.")
+        residual[shares <= _RESIDUAL / 8] = 0
+        scale, left = np.abs(residual).max(), cycles - len(spent)
+        solution += (
+            scale * lgmres(matrix, residual / scale, rtol=1e-8, maxiter=left, callback=lambda _: spent.append(None))[0]
+        )
+    return None
 
 
 @np.errstate(all="ignore")

@@ -2,151 +2,247 @@
 
 import copy
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Self, TypeAlias, TypedDict, Unpack
 
+import gymnasium as gym
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from nightmare_base.arguments import real_number, whole_number
+from nightmare_envs.exact import arrays, toy_text
+from nightmare_envs.exact.arrays import Distribution, Matrices, States
 
-_TOLERANCE = 1e-6  # float32 probabilities pass
+MAX_OUTCOMES = 2**31 - 1
+
+
+class Options(TypedDict, total=False):
+    start: Distribution
+    terminal: States
+    gamma: float
+    observations: ArrayLike | None
+    available: ArrayLike | None
 
 
 class FiniteMDP:
     """States and actions are numbered from 0. A terminal state ends the episode; its own rows are ignored.
 
-    :param transitions: P(s' | s, a), of shape (S, A, S), or sparse of shape (S * A, S) with row `s * A + a`.
-    :param rewards: Of shape (S, A); or (S, A, S), by next state too; or (S,), paid for each move that ends there.
+    :param transitions: P(s' | s, a), of shape (S, A, S); sparse of shape (S * A, S) with row `s * A + a`; or a list
+        with a sparse (S, S) matrix for each action. For dense or stacked (A, S, S), use `from_action_matrices`.
+    :param rewards: Of shape (S, A); or (S, A, S) or sparse, by next state too; or (S,), paid for each move that ends
+        there. A reward of -inf makes the action unavailable in that state.
     :param start: A state, a probability for each state, or `{state: probability}`.
-    :param terminal: The terminal states, or a bool for each state.
+    :param terminal: The terminal states, or a flag for each state.
     :param observations: What the agent sees in each state, where states look alike.
+    :param available: Of shape (S, A): which actions may be taken in each state. The rows of the others are ignored.
 
     As attributes, `transitions` is a CSR array, in which terminal states lead to themselves; `outcome_rewards` has
-    the reward of each of its entries; and `rewards` is the expected reward, of shape (S, A).
+    the reward of each of its entries; and `rewards` is the expected reward, of shape (S, A). In all three an
+    unavailable action repeats the state's first available one, so nothing can be gained by ignoring `available`.
     """
 
     def __init__(
         self,
-        transitions: Any,
-        rewards: Any,
-        start: Any = 0,
-        terminal: Any = (),
+        transitions: Matrices,
+        rewards: Matrices,
+        start: Distribution = 0,
+        terminal: States = (),
         gamma: float = 0.99,
-        observations: Any = None,
+        observations: ArrayLike | None = None,
+        available: ArrayLike | None = None,
     ) -> None:
-        given = _as_matrix(transitions)
-        self.n_states, self.n_actions = given.shape[1], given.shape[0] // given.shape[1]
-        self.terminal = self.state_mask("terminal", terminal)
-        self.transitions = self._checked_transitions(given)
-        rows = np.repeat(np.arange(given.shape[0]), np.diff(self.transitions.indptr))
-        self.outcome_rewards = self._checked_rewards(rewards, rows)
-        self.rewards = np.bincount(rows, self.transitions.data * self.outcome_rewards).reshape(self.n_states, -1)
+        given = arrays.by_move(transitions)
+        self.n_states: int = given.shape[1]
+        self.n_actions: int = given.shape[0] // given.shape[1]
+        self.terminal = self.state_mask("terminal", terminal, may_be_all=False)
         self.start = self.distribution("start", start)
         self.gamma = real_number("gamma", gamma, 0, 1)
+        rows = arrays.entry_rows(given)
+        paid, forbidden = self._paid(arrays.reward_table(rewards, self.n_states, self.n_actions), rows, given.indices)
+        self.available = self._checked_available(available, forbidden)
+        self._normalize(given, rows)
+        self.transitions, self.outcome_rewards = self._with_stand_ins(given, paid)
+        self.rewards = self._expected_rewards()
         self.observations = self._checked_observations(observations)
         self.n_observations = int(self.observations.max()) + 1
 
     @classmethod
-    def from_outcomes(cls, next_states: Any, probabilities: Any, rewards: Any, **options: Any) -> Self:
+    def from_outcomes(
+        cls, next_states: ArrayLike, probabilities: ArrayLike, rewards: Matrices, **options: Unpack[Options]
+    ) -> Self:
         """From the K outcomes of each move: `next_states` has shape (S, A, K), and `probabilities` broadcasts to it."""
-        next_states = np.asarray(next_states)
-        if next_states.ndim != 3 or next_states.dtype.kind not in "iu":
-            raise ValueError(f"next_states must be whole numbers of shape (S, A, K), not of shape {next_states.shape}.")
-        states, actions, outcomes = next_states.shape
-        if len(bad := np.argwhere((next_states < 0) | (next_states >= states))):
+        arrivals = np.asarray(next_states)
+        if arrivals.ndim != 3 or arrivals.dtype.kind not in "iu" or not arrivals.size:
+            raise ValueError(f"next_states must be whole numbers of shape (S, A, K), not of shape {arrivals.shape}.")
+        states, actions, outcomes = arrivals.shape
+        if len(bad := np.argwhere((arrivals < 0) | (arrivals >= states))):
             raise ValueError(f"State {bad[0, 0]}, action {bad[0, 1]} leads outside the {states} states.")
-        places = np.arange(states * actions).repeat(outcomes), next_states.ravel()
-        chances = np.broadcast_to(probabilities, next_states.shape).ravel()
-        return cls(sparse.coo_array((chances, places), (states * actions, states)), rewards, **options)
+        entries = np.broadcast_to(arrays.as_floats("probabilities", probabilities), arrivals.shape).ravel()
+        firsts = np.arange(0, arrivals.size + 1, outcomes)
+        return cls(
+            sparse.csr_array((entries, arrivals.ravel(), firsts), (states * actions, states)), rewards, **options
+        )
 
-    def replace(self, *, gamma: float | None = None, start: Any = None) -> Self:
+    @classmethod
+    def from_action_matrices(cls, P: Matrices, R: Matrices, **options: Unpack[Options]) -> Self:
+        """From the layout of the MDP toolboxes: `P[a][s, s']`, dense or sparse, listed or stacked.
+
+        `R` has shape (S, A); (A, S, S), dense or sparse; or (S,), paid for each move that *starts* there. Unless
+        `terminal` is given, the states that no action leaves and that pay nothing are terminal. The start is by
+        default the first of the others.
+        """
+        transitions = arrays.interleaved("P", P)
+        states, actions = transitions.shape[1], transitions.shape[0] // transitions.shape[1]
+        rewards = arrays.toolbox_rewards(R, states, actions)
+        if "terminal" not in options:
+            trial = cls(transitions, rewards, **options)
+            absorbing = trial._absorbing() & ((trial.start == 0) | ("start" not in options))
+            options["terminal"] = absorbing & ~absorbing.all()
+        options.setdefault("start", int(arrays.state_mask("terminal", options["terminal"], states, False).argmin()))
+        return cls(transitions, rewards, **options)
+
+    @classmethod
+    def from_gymnasium(
+        cls, env: gym.Env | str | toy_text.Table, *, gamma: float = 0.99, start: Distribution | None = None
+    ) -> Self:
+        """From a toy-text env, its id or its table `P`. States keep their numbers, and a time limit is left out.
+
+        Where a move ends the episode in a state from which play can also go on, as in Taxi, it leads to one extra
+        terminal state instead, which is the last.
+        """
+        source = gym.make(env) if isinstance(env, str) else env
+        table: object = source
+        if isinstance(source, gym.Env):
+            inner = toy_text.unchanged(source, "pass env.unwrapped.P and a start")
+            table = getattr(inner, "P", None)
+            start = getattr(inner, "initial_state_distrib", None) if start is None else start
+        if not isinstance(table, Mapping | list | tuple):
+            raise ValueError(f"{source} has no table `P`, as FrozenLake has. A finite world's MDP is its `mdp`.")
+        if start is None:
+            raise ValueError("The start is unknown, since there is no `initial_state_distrib`: pass start=.")
+        first = arrays.distribution("start", start, toy_text.n_states(table))
+        read = toy_text.read(table, first > 0)
+        return cls(**read._asdict(), start=np.pad(first, (0, len(read.terminal) - len(first))), gamma=gamma)
+
+    def replace(self, *, gamma: float | None = None, start: Distribution | None = None) -> Self:
         """The same process under another discount, or from another start."""
         twin = copy.copy(self)
         twin.gamma = self.gamma if gamma is None else real_number("gamma", gamma, 0, 1)
         twin.start = self.start if start is None else self.distribution("start", start)
         return twin
 
-    def distribution(self, what: str, given: Any) -> np.ndarray:
+    def distribution(self, what: str, given: Distribution) -> np.ndarray:
         """A state, a probability for each state or `{state: probability}`, as a distribution over live states."""
-        chances = np.zeros(self.n_states)
-        if isinstance(given, Mapping) or np.ndim(given) == 0:
-            for state, chance in (given if isinstance(given, Mapping) else {given: 1.0}).items():
-                chances[whole_number(f"A {what} state", state, 0, self.n_states - 1)] = chance
-        elif np.shape(given) == chances.shape:
-            chances[:] = given
-        else:
-            raise ValueError(f"{what} needs a probability for each of {self.n_states} states, not {np.shape(given)}.")
-        if len(bad := np.flatnonzero(~(chances >= 0))):
-            raise ValueError(f"The {what} probability of state {bad[0]} is {chances[bad[0]]}.")
-        if not abs(chances.sum() - 1) <= _TOLERANCE:
-            raise ValueError(f"The {what} probabilities sum to {chances.sum():.9g}, not 1.")
-        if len(bad := np.flatnonzero(self.terminal & (chances > 0))):
+        probabilities = arrays.distribution(what, given, self.n_states)
+        if len(bad := np.flatnonzero(self.terminal & (probabilities > 0))):
             raise ValueError(f"State {bad[0]} is terminal, so it cannot be a {what} state.")
-        return chances / chances.sum()
+        return probabilities
 
-    def state_mask(self, what: str, given: Any) -> np.ndarray:
-        """Some states, or a bool for each, as a bool for each."""
-        states = np.atleast_1d(list(given) if isinstance(given, set | frozenset) else given)
-        if states.dtype == bool:
-            if states.shape != (self.n_states,):
-                raise ValueError(f"{what} needs a bool for each of {self.n_states} states, not shape {states.shape}.")
-            return states.copy()
-        mask = np.zeros(self.n_states, bool)
-        mask[[whole_number(f"A {what} state", state, 0, self.n_states - 1) for state in states.tolist()]] = True
-        return mask
+    def state_mask(self, what: str, given: States, may_be_all: bool = True) -> np.ndarray:
+        """Some states, or a flag for each, as a bool for each."""
+        return arrays.state_mask(what, given, self.n_states, may_be_all)
 
     def __repr__(self) -> str:
         return f"FiniteMDP({self.n_states:,} states, {self.n_actions} actions, gamma={self.gamma:g})"
 
-    def _name(self, row: int) -> str:
-        return "state {}, action {}".format(*divmod(row, self.n_actions))
+    def _name(self, move: int) -> str:
+        return "state {}, action {}".format(*divmod(move, self.n_actions))
 
-    def _checked_transitions(self, given: sparse.coo_array) -> sparse.csr_array:
+    def _paid(
+        self, table: np.ndarray | sparse.csr_array, rows: np.ndarray, arrivals: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The reward of each outcome, and which moves a reward of -inf forbids."""
+        forbidden = np.zeros(self.n_states * self.n_actions, bool)
+        if sparse.issparse(table) or table.ndim == 3:
+            by_move = table.reshape(len(forbidden), self.n_states)
+            paid = by_move[rows, arrivals] if len(rows) else np.empty(0)
+            forbidden[(by_move == -np.inf).nonzero()[0]] = True
+            forbidden[rows] = False  # where a move has outcomes, only their rewards count
+        elif table.ndim == 2:
+            paid, forbidden = table.ravel()[rows], table.ravel() == -np.inf
+        else:
+            paid = table[arrivals]
+        forbidden[rows[paid == -np.inf]] = True
+        return paid, forbidden.reshape(self.n_states, self.n_actions)
+
+    def _checked_available(self, given: ArrayLike | None, forbidden: np.ndarray) -> np.ndarray:
+        flags = np.ones(forbidden.shape) if given is None else arrays.as_floats("available", given)
+        if flags.shape != forbidden.shape or not ((flags == 0) | (flags == 1)).all():
+            raise ValueError(f"available needs a bool for each state and action: shape {forbidden.shape}.")
+        available = ((flags == 1) & ~forbidden) | self.terminal[:, None]
+        if len(bad := np.flatnonzero(~available.any(axis=1))):
+            raise ValueError(f"State {bad[0]} has no available action: give it one, or make it terminal.")
+        return available
+
+    def _normalize(self, given: sparse.csr_array, rows: np.ndarray) -> None:
+        used = (self.available & ~self.terminal[:, None]).ravel()
+        if len(bad := np.flatnonzero(~(given.data >= 0) & used[rows])):
+            raise ValueError(f"A probability of {self._name(rows[bad[0]])} is {given.data[bad[0]]}.")
+        sums = np.bincount(rows, given.data, len(used))
+        if len(bad := np.flatnonzero(used & ~arrays.sums_to_one(given.data, rows, sums))):
+            hint = " If it cannot be taken, say so with available= or a reward of -inf." * int(sums[bad[0]] == 0)
+            raise ValueError(f"The probabilities of {self._name(bad[0])} sum to {sums[bad[0]]:.9g}, not 1.{hint}")
+        given.data /= np.where(used, sums, 1)[rows]
+
+    def _with_stand_ins(self, given: sparse.csr_array, paid: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
+        """Rows that are ignored get a stand-in: a free loop, or the first available action."""
+        actions = np.where(self.available, np.arange(self.n_actions), self.available.argmax(axis=1)[:, None])
+        sources = (actions + self.n_actions * np.arange(self.n_states)[:, None]).ravel()
         ended = self.terminal.repeat(self.n_actions)
-        live, loops = ~ended[given.row], np.flatnonzero(ended)
-        rows, chances = np.append(given.row[live], loops), np.append(given.data[live], np.ones(len(loops)))
-        if len(bad := np.flatnonzero(~(chances >= 0))):
-            raise ValueError(f"A probability of {self._name(rows[bad[0]])} is {chances[bad[0]]}.")
-        sums = np.bincount(rows, chances, given.shape[0])
-        if len(bad := np.flatnonzero(np.abs(sums - 1) > _TOLERANCE)):
-            raise ValueError(f"The probabilities of {self._name(bad[0])} sum to {sums[bad[0]]:.9g}, not 1.")
-        columns = np.append(given.col[live], loops // self.n_actions)
-        matrix = sparse.csr_array((chances / sums[rows], (rows, columns)), given.shape)
-        matrix.eliminate_zeros()
-        return matrix
+        counts = np.where(ended, 1, np.diff(given.indptr)[sources])
+        firsts = np.append(0, counts.cumsum())
+        whole_number("The number of outcomes", firsts[-1].item(), 1, MAX_OUTCOMES)
+        entries = np.where(ended, -firsts[:-1], given.indptr[sources] - firsts[:-1]).repeat(counts)
+        entries += np.arange(firsts[-1])
+        probabilities, arrivals, paid = given.data[entries], given.indices[entries].astype(np.int32), paid[entries]
+        loops = firsts[:-1][ended]
+        probabilities[loops], arrivals[loops], paid[loops] = 1, np.flatnonzero(ended) // self.n_actions, 0
+        return sparse.csr_array((probabilities, arrivals, firsts.astype(np.int32)), given.shape), paid
 
-    def _checked_rewards(self, given: Any, rows: np.ndarray) -> np.ndarray:
-        table, arrivals = _as_floats("rewards", given), self.transitions.indices
-        states, actions = np.divmod(rows, self.n_actions)
-        shape = self.n_states, self.n_actions, self.n_states
-        if table.ndim == 0 or table.shape != shape[: table.ndim]:
-            raise ValueError(f"rewards must have shape {shape[:2]}, {shape} or {shape[:1]}, not {table.shape}.")
-        paid = table[arrivals] if table.ndim == 1 else table[(states, actions, arrivals)[: table.ndim]]
-        paid[self.terminal[states]] = 0
+    def _expected_rewards(self) -> np.ndarray:
+        paid, firsts = self.outcome_rewards, self.transitions.indptr[:-1]
         if len(bad := np.flatnonzero(~np.isfinite(paid))):
-            raise ValueError(f"The reward of {self._name(rows[bad[0]])} is {paid[bad[0]]}.")
-        return paid
+            raise ValueError(f"The reward of {self._name(firsts.searchsorted(bad[0], 'right') - 1)} is {paid[bad[0]]}.")
+        means = np.add.reduceat(self.transitions.data * paid, firsts)
+        # Clipping keeps a reward that all outcomes share free of rounding.
+        means = means.clip(np.minimum.reduceat(paid, firsts), np.maximum.reduceat(paid, firsts))
+        return means.reshape(self.n_states, self.n_actions)
 
-    def _checked_observations(self, given: Any) -> np.ndarray:
-        seen = np.arange(self.n_states) if given is None else np.asarray(given)
+    def _checked_observations(self, given: ArrayLike | None) -> np.ndarray:
+        if given is None:
+            return np.arange(self.n_states)
+        seen = np.asarray(given)
         if seen.shape != (self.n_states,) or seen.dtype.kind not in "iu":
             raise ValueError(f"observations needs a whole number for each of the {self.n_states} states.")
         if len(bad := np.flatnonzero((seen < 0) | (seen >= self.n_states))):
             raise ValueError(f"The observation of state {bad[0]} is {seen[bad[0]]}, outside 0 to {self.n_states - 1}.")
+        live, twins = np.flatnonzero(~self.terminal), np.zeros(self.n_states, np.int64)
+        twins[seen[live]] = live
+        if len(bad := live[(self.available[live] != self.available[twins[seen[live]]]).any(axis=1)]):
+            raise ValueError(
+                f"States {bad[0]} and {twins[seen[bad[0]]]} look alike but differ in their available actions, which "
+                "the agent sees: give them different observations."
+            )
         return seen.astype(np.int64)
 
-
-def _as_floats(what: str, given: Any) -> np.ndarray:
-    try:
-        return np.asarray(given, float)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{what} must be an array of numbers, with rows of equal length: {error}") from None
+    def _absorbing(self) -> np.ndarray:
+        states = arrays.entry_rows(self.transitions) // self.n_actions
+        eventful = (self.transitions.indices != states) | (self.outcome_rewards != 0)
+        return np.bincount(states[eventful], minlength=self.n_states) == 0
 
 
-def _as_matrix(transitions: Any) -> sparse.coo_array:
-    matrix = transitions if sparse.issparse(transitions) else _as_floats("transitions", transitions)
-    shape = matrix.shape
-    cube = len(shape) == 3 and shape[0] == shape[2]
-    if 0 in shape or not (cube or (len(shape) == 2 and shape[0] % shape[1] == 0)):
-        raise ValueError(f"transitions must have shape (S, A, S) or (S * A, S), not {shape}.")
-    return sparse.coo_array(matrix.reshape(-1, shape[-1]), dtype=float)
+Source: TypeAlias = FiniteMDP | gym.Env
+"""An MDP, or an env that runs one."""
+
+
+def as_mdp(source: Source) -> FiniteMDP:
+    """The MDP itself, or the one that an env runs."""
+    if isinstance(source, FiniteMDP):
+        return source
+    if isinstance(source, gym.Env) and isinstance(mdp := getattr(source.unwrapped, "mdp", None), FiniteMDP):
+        toy_text.unchanged(source, "pass env.unwrapped.mdp")
+        return mdp
+    raise ValueError(
+        f"A FiniteMDP or a finite world is needed, not {type(getattr(source, 'unwrapped', source)).__name__}. For an "
+        "env with a table `P`, such as FrozenLake, pass FiniteMDP.from_gymnasium(env, gamma=...)."
+    )

@@ -1,16 +1,42 @@
 """The best that can be done by a policy that sees the true state."""
 
-from typing import Any, NamedTuple
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from nightmare_base.arguments import real_number
-from nightmare_envs.exact.linear import MAX_STEPS, Resolvent, Unanswerable
-from nightmare_envs.exact.mdp import FiniteMDP
-from nightmare_envs.exact.policies import chain_of
-from nightmare_envs.exact.policy_values import backup, checked_horizon, discounted_visits
+from nightmare_envs.exact.arrays import Distribution
+from nightmare_envs.exact.linear import Unanswerable
+from nightmare_envs.exact.mdp import FiniteMDP, Source, as_mdp
+from nightmare_envs.exact.policies import by_state, induced_chain, is_ambiguous
+from nightmare_envs.exact.policy_values import checked_horizon, discounted_visits
+from nightmare_envs.exact.solver import criteria
+from nightmare_envs.exact.solver.model import Answer, model_of
 
-_TIE, _MAX_SWEEPS, _MAX_ROUNDS, _SWEEPS_A_ROUND = 1e-11, 10**6, 200, 500
+_MAX_PLANNED_MOVES, _LOOSEST = 10**8, 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The optimum. With a horizon, each array has a first axis for the step, from 0."""
+
+    values: np.ndarray
+    """V* of each state; for the average reward, that reward from each state."""
+    actions: np.ndarray
+    """One optimal action for each state. At gamma 1 they reach the end."""
+    optimal: np.ndarray
+    """Which actions are optimal in each state, of shape (S, A)."""
+    error_bound: float
+    """No value is further than this from the truth."""
+
+    @cached_property
+    def policy(self) -> np.ndarray:
+        """The table of probabilities that is uniform over each state's optimal actions."""
+        return self.optimal / self.optimal.sum(axis=-1, keepdims=True)
 
 
 class Optimum(NamedTuple):
@@ -20,84 +46,70 @@ class Optimum(NamedTuple):
     policy: np.ndarray
 
 
-def value_iteration(mdp: FiniteMDP, horizon: int | None = None, tolerance: float = 1e-10) -> Optimum:
-    """Bellman backups until the values are within `tolerance`, relative to the largest, or for `horizon` steps.
+def solve(mdp: Source, tolerance: float = 1e-8, *, horizon: int | None = None, average: bool = False) -> Solution:
+    """The optimum, by the best method for this MDP. At gamma 1 it is the best among policies that end.
 
-    At gamma 1 without a horizon no number of backups bounds the error, so that case goes to `policy_iteration`.
+    In every state, `values` and the value of `policy` are within `tolerance` of the optimum, and within that share
+    of it where it is below 1. A tolerance finer than float64's rounding gives the rounding.
+
+    :param horizon: Plan for this many steps, with an answer for each.
+    :param average: Maximise the average reward. Gamma then plays no part.
     """
-    if horizon is None and mdp.gamma == 1:
-        return policy_iteration(mdp)
-    allowed = max(real_number("tolerance", tolerance, 0) * (1 - mdp.gamma), 1e-15)
-    state_values = np.zeros(mdp.n_states)
-    for sweep in range(1, _MAX_SWEEPS + 1):
-        last, state_values = state_values, _best(q := backup(mdp, state_values))
-        if horizon is None:
-            finished = np.abs(state_values - last).max() <= allowed * np.abs(state_values).max()
-        else:
-            finished = sweep == checked_horizon(horizon, 1)
-        if finished:
-            return Optimum(state_values, _over_ties(q, _slack(mdp, last, 0)))
-    raise Unanswerable(f"Value iteration needs over {_MAX_SWEEPS:,} sweeps at this gamma: use policy_iteration.")
+    mdp = as_mdp(mdp)
+    model, tolerance = model_of(mdp), min(real_number("tolerance", tolerance, 0), _LOOSEST)
+    if average and horizon is not None:
+        raise ValueError("The average reward has no horizon.")
+    if average:
+        return _solution(mdp, criteria.average(model))
+    if horizon is not None:
+        if checked_horizon(horizon, 1) * mdp.rewards.size > _MAX_PLANNED_MOVES:
+            raise Unanswerable(
+                f"A plan's horizon times its states and actions is {_MAX_PLANNED_MOVES:,} at most. "
+                "value_iteration(mdp, horizon) gives its first step at any size."
+            )
+        return _solution(mdp, _stacked(criteria.by_steps_left(model, horizon)))
+    if mdp.gamma == 1:
+        return _solution(mdp, criteria.undiscounted(model, tolerance, mdp.start > 0))
+    return _solution(mdp, criteria.discounted(model, tolerance))
 
 
-def policy_iteration(mdp: FiniteMDP) -> Optimum:
-    """Evaluate and improve until no action is better. At gamma 1, the best among policies that end.
-
-    Between evaluations it sweeps as value iteration does, since one improvement may reach only one step further.
-    """
-    policy = np.full(mdp.rewards.shape, 1 / mdp.n_actions)
-    for round_ in range(_MAX_ROUNDS):
-        chain, rewards = chain_of(mdp, policy)
-        try:
-            resolvent = Resolvent(chain, mdp.gamma, mdp.terminal)
-        except Unanswerable as error:
-            reason = "a loop earns without limit" if round_ else "even the uniform policy cannot be scored"
-            raise Unanswerable(f"There is no optimum, since {reason}. {error}") from None
-        state_values = resolvent.ahead(rewards)
-        slack = _slack(mdp, state_values, resolvent.noise)
-        if not _improve(mdp, policy, state_values, slack):
-            if resolvent.longest > MAX_STEPS and np.ptp(state_values[~mdp.terminal]) > slack.max():
-                raise Unanswerable(f"Episodes last {resolvent.longest:.3g} steps: the best action drowns in rounding.")
-            return Optimum(state_values, _over_ties(backup(mdp, state_values), slack))
-    raise Unanswerable(f"Policy iteration did not settle in {_MAX_ROUNDS} rounds.")
+def value_iteration(mdp: Source, horizon: int | None = None, tolerance: float = 1e-10) -> Optimum:
+    """The values and policy of `solve`; or those with `horizon` steps left, after that many Bellman backups."""
+    mdp = as_mdp(mdp)
+    if horizon is None:
+        best = solve(mdp, tolerance)
+    else:
+        best = _solution(mdp, deque(criteria.by_steps_left(model_of(mdp), checked_horizon(horizon, 1)), maxlen=1)[0])
+    return Optimum(best.values, best.policy)
 
 
-def optimal_occupancy(mdp: FiniteMDP) -> np.ndarray:
+def policy_iteration(mdp: Source) -> Optimum:
+    """The values and policy of `solve`, improved until what is left is rounding."""
+    return value_iteration(mdp, tolerance=0)
+
+
+def optimal_occupancy(mdp: Source) -> np.ndarray:
     """d*: the optimal policy's discounted occupancy, as a distribution over the states in which it acts."""
-    counts = discounted_visits(mdp, chain_of(mdp, policy_iteration(mdp).policy)[0], mdp.gamma, None)
+    mdp = as_mdp(mdp)
+    counts = discounted_visits(mdp, induced_chain(mdp, policy_iteration(mdp).policy)[0], None)
     return counts / counts.sum()
 
 
-def mismatch(mdp: FiniteMDP, restart: Any = None) -> float:
+def mismatch(mdp: Source, restart: Distribution | None = None) -> float:
     """max_s d*(s) / restart(s): 1 for restarts from d* itself, inf if they miss a state that the optimum visits."""
-    chances = mdp.start if restart is None else mdp.distribution("restart", restart)
+    mdp = as_mdp(mdp)
+    probabilities = mdp.start if restart is None else mdp.distribution("restart", restart)
     wanted = optimal_occupancy(mdp)
     with np.errstate(divide="ignore"):
-        return float((wanted[wanted > 0] / chances[wanted > 0]).max())
+        return float((wanted[wanted > 0] / probabilities[wanted > 0]).max())
 
 
-def _improve(mdp: FiniteMDP, policy: np.ndarray, state_values: np.ndarray, slack: np.ndarray) -> bool:
-    """Switch, in place, to actions that are strictly better; return whether there were any."""
-    for sweep in range(_SWEEPS_A_ROUND):
-        best = _best(q := backup(mdp, state_values))
-        better = np.flatnonzero(best > np.einsum("sa,sa->s", policy, q) + slack)
-        if not len(better):
-            return sweep > 0
-        policy[better] = np.eye(mdp.n_actions)[q[better].argmax(axis=1)]
-        state_values, slack = best, np.maximum(slack, _TIE * np.abs(best))
-    return True
+def _stacked(by_steps_left: Iterable[Answer]) -> Answer:
+    values, optimal, actions, bounds = zip(*reversed(list(by_steps_left)), strict=True)
+    return Answer(np.array(values), np.array(optimal), np.array(actions), bounds[0])
 
 
-def _best(q: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(q.T).max(axis=0)  # many times as fast as a maximum along short rows
-
-
-def _slack(mdp: FiniteMDP, state_values: np.ndarray, noise: float) -> np.ndarray:
-    """Differences below this are rounding. It is relative to each state's own values, which may be tiny."""
-    sizes = np.abs(mdp.rewards) + (mdp.transitions @ np.abs(state_values)).reshape(mdp.rewards.shape)
-    return _TIE * _best(sizes) + noise * np.abs(state_values).max() + 1e-300
-
-
-def _over_ties(q: np.ndarray, slack: np.ndarray) -> np.ndarray:
-    ties = q >= (_best(q) - 2 * slack)[:, None]
-    return ties / ties.sum(axis=1, keepdims=True)
+def _solution(mdp: FiniteMDP, answer: Answer) -> Solution:
+    if is_ambiguous(mdp):
+        answer = answer._replace(actions=by_state(answer.actions), optimal=by_state(answer.optimal))
+    return Solution(**answer._asdict())

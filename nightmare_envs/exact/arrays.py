@@ -1,0 +1,150 @@
+"""Reading the arrays in which people hold an MDP. A move is a state and an action, numbered `state * A + action`."""
+
+from collections.abc import Mapping, Sequence, Set
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from nightmare_base.arguments import whole_number
+
+Matrices: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix | Sequence[sparse.sparray | sparse.spmatrix]
+States: TypeAlias = ArrayLike | Set[int]
+Distribution: TypeAlias = ArrayLike | Mapping[int, float]
+
+_SIX_DIGITS, _FLOAT32, _MOST_MISSING = 1e-5, 2.0**-24, 5e-3
+
+
+def as_floats(what: str, given: object) -> np.ndarray:
+    try:
+        return np.asarray(given, float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{what} must be an array of numbers, with rows of equal length: {error}") from None
+
+
+def _lists_matrices(given: object) -> bool:
+    """Whether this holds a separate matrix for each action, in a way that no other layout does."""
+    if isinstance(given, np.ndarray):
+        return given.dtype == object and given.ndim == 1 and all(np.ndim(item) == 2 for item in given)
+    return isinstance(given, list | tuple) and any(map(sparse.issparse, given))
+
+
+def by_move(transitions: Matrices) -> sparse.csr_array:
+    """A copy of the transitions, with a row for each move."""
+    if _lists_matrices(transitions):
+        return interleaved("transitions", transitions)
+    matrix: sparse.sparray = transitions if sparse.issparse(transitions) else as_floats("transitions", transitions)
+    shape = matrix.shape
+    cube = len(shape) == 3 and shape[0] == shape[2]
+    if 0 in shape or not (cube or (len(shape) == 2 and shape[0] % shape[1] == 0)):
+        hint = " For a matrix for each action, (A, S, S), use FiniteMDP.from_action_matrices." * (len(shape) == 3)
+        raise ValueError(f"transitions must have shape (S, A, S) or (S * A, S), not {shape}.{hint}")
+    return _canonical(matrix.reshape(-1, shape[-1]))
+
+
+def interleaved(what: str, given: Matrices) -> sparse.csr_array:
+    """An (S, S) matrix for each action, listed or stacked on top of each other, with a row for each move."""
+    stack: sparse.sparray = given
+    if _lists_matrices(given):
+        blocks = [sparse.csr_array(block) for block in stack]
+        if len(shapes := {block.shape for block in blocks} | {blocks[0].shape[::-1]}) > 1:
+            raise ValueError(f"{what} needs an (S, S) matrix for each action, not shapes such as {max(shapes)}.")
+        stack = sparse.vstack(blocks)
+    elif not sparse.issparse(given):
+        stack = as_floats(what, given)
+    shape = stack.shape
+    cube = len(shape) == 3 and shape[1] == shape[2]
+    if 0 in shape or not (cube or (len(shape) == 2 and shape[0] % shape[1] == 0)):
+        raise ValueError(f"{what} must have shape (A, S, S), not {shape}. FiniteMDP(...) itself takes (S, A, S).")
+    stack = _canonical(stack.reshape(-1, shape[-1]))
+    return stack[np.arange(stack.shape[0]).reshape(-1, shape[-1]).T.ravel()]
+
+
+def reward_table(given: Matrices, states: int, actions: int) -> np.ndarray | sparse.csr_array:
+    """Rewards as a dense array of shape (S,), (S, A) or (S, A, S), or as a sparse one with a row for each move."""
+    table: sparse.sparray = interleaved("rewards", given) if _lists_matrices(given) else given
+    if sparse.issparse(table) and table.shape == (states * actions, states):
+        return _canonical(table)
+    table, shape = as_floats("rewards", table.toarray() if sparse.issparse(table) else table), (states, actions, states)
+    if table.ndim == 0 or table.shape != shape[: table.ndim]:
+        hint = " Transpose them." * (table.shape == (actions, states))
+        raise ValueError(f"rewards must have shape {shape[:2]}, {shape} or {shape[:1]}, not {table.shape}.{hint}")
+    return table
+
+
+def toolbox_rewards(given: Matrices, states: int, actions: int) -> np.ndarray | sparse.csr_array:
+    """The toolboxes' rewards, as `reward_table` takes them."""
+    table: sparse.sparray = given
+    listed = _lists_matrices(given)
+    if not listed and not sparse.issparse(given):
+        table = as_floats("R", given)
+        if table.shape in ((states,), (states, 1)):
+            return table.reshape(states, 1).repeat(actions, axis=1)
+    if listed or table.shape in ((actions, states, states), (actions * states, states)):
+        return interleaved("R", table)
+    if table.shape != (states, actions):
+        shapes = f"{(states, actions)}, {(actions, states, states)} or {(states,)}"
+        raise ValueError(f"R must have shape {shapes}, not {table.shape}.")
+    return table
+
+
+def distribution(what: str, given: Distribution, size: int) -> np.ndarray:
+    probabilities = np.zeros(size)
+    if isinstance(given, Mapping) or np.ndim(given) == 0:
+        for state, probability in (given if isinstance(given, Mapping) else {given: 1.0}).items():
+            probabilities[whole_number(f"A {what} state", state, 0, size - 1)] = probability
+    elif np.shape(given) == probabilities.shape:
+        probabilities[:] = given
+    else:
+        raise ValueError(f"{what} needs a probability for each of {size} states, not {np.shape(given)}.")
+    if len(bad := np.flatnonzero(~(probabilities >= 0))):
+        raise ValueError(f"The {what} probability of state {bad[0]} is {probabilities[bad[0]]}.")
+    if not sums_to_one(probabilities, np.zeros(size, int), probabilities.sum(keepdims=True)):
+        raise ValueError(f"The {what} probabilities sum to {probabilities.sum():.9g}, not 1.")
+    return probabilities / probabilities.sum()
+
+
+def state_mask(what: str, given: States, size: int, may_be_all: bool) -> np.ndarray:
+    states = np.atleast_1d(list(given) if isinstance(given, Set) else given)
+    binary = not isinstance(given, Set) and np.shape(given) == (size,) and np.isin(states, (0, 1)).all()
+    # Only with one or two states can a 0 or 1 for each also be a list of states, which then names them all.
+    if states.dtype == bool or (binary and not (may_be_all and set(states.tolist()) == set(range(size)))):
+        if states.shape != (size,):
+            raise ValueError(f"{what} needs a bool for each of {size} states, not shape {states.shape}.")
+        return states.astype(bool)
+    if len(states) > 2 and np.isin(states, (0, 1)).all():
+        raise ValueError(f"{what} looks like a flag for each state, but has shape {states.shape} for {size} states.")
+    mask = np.zeros(size, bool)
+    mask[[whole_number(f"A {what} state", state, 0, size - 1) for state in states.tolist()]] = True
+    return mask
+
+
+def entry_rows(matrix: sparse.csr_array) -> np.ndarray:
+    """The row of each stored entry."""
+    return np.arange(matrix.shape[0], dtype=matrix.indptr.dtype).repeat(np.diff(matrix.indptr))
+
+
+def sums_to_one(probabilities: np.ndarray, rows: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """Which sums differ from 1 by no more than rounding explains: to float32, six digits, or three or more decimals.
+
+    `rows` says to which of the `sums` each of the probabilities belongs.
+    """
+    missing = np.abs(sums - 1)
+    explained = missing <= _SIX_DIGITS
+    if (doubtful := ~explained & (missing <= _MOST_MISSING)).any():
+        entries = doubtful[rows] & (probabilities > 0)
+        probabilities, rows = probabilities[entries], rows[entries]
+        counts = np.bincount(rows, minlength=len(sums))
+        explained |= doubtful & (missing <= counts * _FLOAT32)
+        for unit in 10.0 ** -np.arange(3, 7):
+            longer = np.abs(probabilities - unit * np.rint(probabilities / unit)) > 2 * _FLOAT32 * probabilities
+            explained |= doubtful & (np.bincount(rows, longer, len(sums)) == 0) & (missing < 0.499 * unit * counts)
+    return explained
+
+
+def _canonical(matrix: np.ndarray | sparse.sparray) -> sparse.csr_array:
+    result = sparse.csr_array(matrix, dtype=float, copy=True)
+    result.sum_duplicates()
+    result.eliminate_zeros()
+    return result

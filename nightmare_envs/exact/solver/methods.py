@@ -1,0 +1,102 @@
+"""The one place that chooses a method. Each is tried for as long as it is the cheapest, and hands on what it found."""
+
+import math
+
+import numpy as np
+
+from nightmare_envs.exact.linear import MAX_STEPS, Resolvent, Unanswerable
+from nightmare_envs.exact.solver import endings, mixing
+from nightmare_envs.exact.solver.bellman import TIE, Greedy, accuracy_for
+from nightmare_envs.exact.solver.model import Answer, Model, chain_of, expected
+from nightmare_envs.exact.solver.wavefront import Wavefront
+
+MAX_SWEPT_STEPS = 1e6
+"""Residuals at the level of rounding vouch for nine digits over this many steps. Longer episodes are solved for."""
+_FIRST_SWEEPS, _SWEEPS_A_ROUND, _MAX_ROUNDS = 400, 100, 1000
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def optimize(model: Model, tolerance: float) -> Answer:
+    """At gamma 1, some policy must surely end from every state."""
+    steps = _discounted_steps(model)
+    if steps <= MAX_SWEPT_STEPS and mixing.may_mix(model):
+        greedy = Greedy(model)
+        if mixing.converge(greedy, tolerance, steps):
+            return greedy.answer(steps)
+    greedy, wavefront = Greedy(model), Wavefront(model)
+    estimates = wavefront.ordering.estimates
+    # Too high a value draws the greedy policy and fades slowly; too low a one is passed by. So start low.
+    values = np.minimum(2 * estimates, 0)
+    if model.gamma < 1:
+        values = np.maximum(values, steps * model.rewards.max(axis=1).min())
+    accepted = _sweep(wavefront, greedy, values, tolerance, _FIRST_SWEEPS, estimates)
+    if accepted and (steps := _longest(model, values)) <= MAX_SWEPT_STEPS:
+        return greedy.answer(steps)
+    return _iterate_policies(wavefront, greedy, tolerance)
+
+
+def _sweep(
+    wavefront: Wavefront, greedy: Greedy, values: np.ndarray, tolerance: float, sweeps: int, guess: np.ndarray
+) -> bool:
+    """Improve the values in place until `greedy` accepts them, or the sweeps are spent."""
+    accuracy = accuracy_for(tolerance, _longest(greedy.model, guess), guess)
+    while sweeps > 0:
+        sweeps -= wavefront.sweep(values, accuracy, sweeps) + 4
+        accuracy = accuracy_for(tolerance, _longest(greedy.model, values), values)
+        if greedy.accepts(values, accuracy):
+            return True
+    return False
+
+
+def _iterate_policies(wavefront: Wavefront, greedy: Greedy, tolerance: float) -> Answer:
+    """Policy iteration from the greedy policy. It sweeps between solves, as one improvement may reach only one step."""
+    model, record = greedy.model, np.full(len(greedy.values), -np.inf)
+    actions = _improved(greedy, None)
+    for _ in range(_MAX_ROUNDS):
+        chain, rewards = chain_of(model, actions)
+        resolvent = Resolvent(chain, model.gamma, model.terminal)
+        values = resolvent.ahead(rewards)
+        steps = _longest(model, values)
+        # A true improvement raises some value above all that it has been. Rounding cannot keep doing that.
+        if greedy.accepts(values, accuracy_for(tolerance, steps, values)) or (values <= record).all():
+            return _settled(greedy, actions, steps, resolvent.longest)
+        record = np.maximum(record, values + TIE * np.abs(values))
+        _sweep(wavefront, greedy, values, tolerance, _SWEEPS_A_ROUND, values)
+        actions = _improved(greedy, actions)
+    raise Unanswerable(f"Policy iteration did not settle in {_MAX_ROUNDS:,} rounds.")
+
+
+def _improved(greedy: Greedy, actions: np.ndarray | None) -> np.ndarray:
+    if greedy.model.gamma < 1:
+        return greedy.actions.copy()
+    return endings.improved(greedy.model, greedy.optimal(), greedy.actions, actions)
+
+
+def _settled(greedy: Greedy, actions: np.ndarray, steps: float, longest: float) -> Answer:
+    live = greedy.values[~greedy.model.terminal]
+    if longest > MAX_STEPS and np.ptp(live) > 1e-11 * np.abs(live).max():
+        raise Unanswerable(f"Episodes last {longest:.3g} steps: the best action drowns in rounding.")
+    answer = greedy.answer(steps if steps < math.inf else longest)
+    answer.optimal[np.arange(len(actions)), actions] = True
+    return answer._replace(actions=actions)
+
+
+def _discounted_steps(model: Model) -> float:
+    return 1 / (1 - model.gamma) if model.gamma < 1 else math.inf
+
+
+def _longest(model: Model, values: np.ndarray) -> float:
+    """A bound on the discounted length of an episode under any policy that is worth about these values.
+
+    If every move costs at least c, apart from a prize for ending, no such episode outlasts (prize - value) / c.
+    """
+    if (steps := _discounted_steps(model)) <= MAX_SWEPT_STEPS:
+        return steps
+    ending = expected(model, 1.0 * model.terminal)[~model.terminal]
+    rewards = model.rewards[~model.terminal]
+    cost = -rewards[ending == 0].max(initial=-np.inf)
+    if not 0 < cost < np.inf:
+        return steps
+    prize = ((rewards[ending > 0] + cost) / ending[ending > 0]).max(initial=0)
+    bound = (prize - values.min()) / cost + 1
+    return min(steps, float(bound)) if bound >= 1 else steps
