@@ -1,0 +1,57 @@
+"""Batches of observations, whatever their space, and the options that give them their meaning."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Literal, TypeAlias, TypeVar, cast
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector.utils import concatenate, create_empty_array
+
+Observations: TypeAlias = np.ndarray | dict[str, np.ndarray]
+"""As SB3 has them. The functions here also take the tuples and nested dicts that other policies may see."""
+Rows: TypeAlias = slice | np.ndarray
+Statistics: TypeAlias = str | PathLike[str] | Literal[False] | None
+"""A file from `VecNormalize.save`; False for no normalisation; or None for the model's own."""
+Space = TypeVar("Space", bound=spaces.Space)
+
+_OPTIONS = "env_options"
+
+
+def stack(space: spaces.Space, each: Sequence[object]) -> Observations:
+    """Single observations, copied into one batch."""
+    return cast(Observations, concatenate(space, each, blank(space, len(each))))
+
+
+def blank(space: spaces.Space, count: int) -> Observations:
+    """Room for `count` observations, all zero. Memory that is never written is never taken."""
+    return cast(Observations, create_empty_array(space, count))
+
+
+def take(observations: Observations, rows: Rows | int) -> Observations:
+    if isinstance(observations, dict):
+        return {key: cast(np.ndarray, take(part, rows)) for key, part in observations.items()}
+    if isinstance(observations, tuple):
+        return tuple(take(part, rows) for part in observations)
+    return observations[rows]
+
+
+def put(observations: Observations, rows: Rows, values: Observations) -> None:
+    if isinstance(observations, np.ndarray):
+        observations[rows] = values
+    else:
+        for key in observations if isinstance(observations, dict) else range(len(observations)):
+            put(observations[key], rows, values[key])
+
+
+def with_options(space: Space, **options: object) -> Space:
+    """Note on a space the env options that say what its numbers mean.
+
+    Every SB3 model saves its spaces, so the note goes into the file. A wrapper that makes a new space drops it.
+    """
+    vars(space)[_OPTIONS] = options
+    return space
+
+
+def options_of(space: spaces.Space | None) -> Mapping[str, object]:
+    return getattr(space, _OPTIONS, {})
