@@ -14,7 +14,7 @@ from nightmare_envs.exact.linear import Unanswerable
 from nightmare_envs.exact.mdp import FiniteMDP, Source, as_mdp
 from nightmare_envs.exact.policies import by_state, induced_chain, is_ambiguous
 from nightmare_envs.exact.policy_values import checked_horizon, discounted_visits
-from nightmare_envs.exact.solver import criteria
+from nightmare_envs.exact.solver import gain, methods, plateaus, undiscounted
 from nightmare_envs.exact.solver.model import Answer, model_of
 
 _MAX_PLANNED_MOVES, _LOOSEST = 10**8, 0.1
@@ -60,17 +60,17 @@ def solve(mdp: Source, tolerance: float = 1e-8, *, horizon: int | None = None, a
     if average and horizon is not None:
         raise ValueError("The average reward has no horizon.")
     if average:
-        return _solution(mdp, criteria.average(model))
+        return _solution(mdp, gain.optimize(model))
     if horizon is not None:
         if checked_horizon(horizon, 1) * mdp.rewards.size > _MAX_PLANNED_MOVES:
             raise Unanswerable(
                 f"A plan's horizon times its states and actions is {_MAX_PLANNED_MOVES:,} at most. "
                 "value_iteration(mdp, horizon) gives its first step at any size."
             )
-        return _solution(mdp, _stacked(criteria.by_steps_left(model, horizon)))
+        return _solution(mdp, _stacked(methods.by_steps_left(model, horizon)))
     if mdp.gamma == 1:
-        return _solution(mdp, criteria.undiscounted(model, tolerance, mdp.start > 0))
-    return _solution(mdp, criteria.discounted(model, tolerance))
+        return _solution(mdp, undiscounted.optimize(model, tolerance, mdp.start > 0))
+    return _solution(mdp, plateaus.optimize(model, tolerance))
 
 
 def value_iteration(mdp: Source, horizon: int | None = None, tolerance: float = 1e-10) -> Optimum:
@@ -79,7 +79,7 @@ def value_iteration(mdp: Source, horizon: int | None = None, tolerance: float = 
     if horizon is None:
         best = solve(mdp, tolerance)
     else:
-        best = _solution(mdp, deque(criteria.by_steps_left(model_of(mdp), checked_horizon(horizon, 1)), maxlen=1)[0])
+        best = _solution(mdp, deque(methods.by_steps_left(model_of(mdp), checked_horizon(horizon, 1)), maxlen=1)[0])
     return Optimum(best.values, best.policy)
 
 

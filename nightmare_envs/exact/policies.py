@@ -97,8 +97,7 @@ def induced_chain(mdp: FiniteMDP, policy: Policy) -> tuple[sparse.csr_array, np.
 
 def _probabilities(mdp: FiniteMDP, policy: ArrayLike) -> np.ndarray:
     if (
-        (isinstance(policy, tuple)
-        and hasattr(policy, "policy"))
+        (isinstance(policy, tuple) and hasattr(policy, "policy"))
         or hasattr(policy, "error_bound")
         or hasattr(policy, "predict")
     ):

@@ -13,7 +13,7 @@ from nightmare_envs.exact.solver.model import Model, chain_of, matrix_of
 class EndlessGain(Unanswerable):
     def __init__(self, states: np.ndarray) -> None:
         super().__init__(
-            f"There is no optimum, since a loop through state {states.argmax()} earns without limit: give a horizon, "
+            f"There is no optimum, since from state {states.argmax()} a loop earns without limit: give a horizon, "
             "gamma below 1, or average=True."
         )
         self.states = states
@@ -23,10 +23,15 @@ def safe_moves(model: Model) -> np.ndarray:
     """The actions after which some policy still surely ends. A state from which none does has none."""
     matrix, safe = matrix_of(model), model.rewards > -np.inf
     while (trapped := safe.any(axis=1) & ~reaching(mixture(matrix, safe), model.terminal)).any():
-        safe[trapped] = False
-        sources, queue = matrix.tocsc(), np.argsort(~trapped, kind="stable")
-        _bar(sources.indptr, sources.indices, safe, safe.sum(axis=1), queue, np.count_nonzero(trapped))
+        bar_moves_into(model, safe, trapped)
     return safe
+
+
+def bar_moves_into(model: Model, allowed: np.ndarray, barred: np.ndarray) -> None:
+    """Disallow, in place, the moves of the `barred` states and every move after which those cannot be avoided."""
+    allowed[barred] = False
+    sources, queue = matrix_of(model).tocsc(), np.argsort(~barred, kind="stable")
+    _bar(sources.indptr, sources.indices, allowed, allowed.sum(axis=1), queue, int(barred.sum()))
 
 
 def improved(model: Model, best: np.ndarray, greedy: np.ndarray, present: np.ndarray | None) -> np.ndarray:

@@ -1,18 +1,19 @@
 """The one place that chooses a method. Each is tried for as long as it is the cheapest, and hands on what it found."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from nightmare_envs.exact.linear import MAX_STEPS, Resolvent, Unanswerable
 from nightmare_envs.exact.solver import endings, mixing
-from nightmare_envs.exact.solver.bellman import TIE, Greedy, accuracy_for
+from nightmare_envs.exact.solver.bellman import TIE, Accuracy, Greedy, accuracy_for
 from nightmare_envs.exact.solver.model import Answer, Model, chain_of, expected
 from nightmare_envs.exact.solver.wavefront import Wavefront
 
 MAX_SWEPT_STEPS = 1e6
 """Residuals at the level of rounding vouch for nine digits over this many steps. Longer episodes are solved for."""
-_FIRST_SWEEPS, _SWEEPS_A_ROUND, _MAX_ROUNDS = 400, 100, 1000
+MAX_ROUNDS, _FIRST_SWEEPS, _SWEEPS_A_ROUND = 1000, 400, 100
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -35,6 +36,17 @@ def optimize(model: Model, tolerance: float) -> Answer:
     return _iterate_policies(wavefront, greedy, tolerance)
 
 
+def by_steps_left(model: Model, horizon: int) -> Iterator[Answer]:
+    """The optimum with 1, 2, ..., `horizon` steps left."""
+    greedy, rounding = Greedy(model), 0.0
+    for _ in range(horizon):
+        greedy.accepts(greedy.backed_up, Accuracy(0.0, 0.0))
+        if greedy.residual == np.inf:
+            raise Unanswerable("The values are too large for float64: scale the rewards down.")
+        rounding = model.gamma * rounding + greedy.rounding
+        yield Answer(greedy.backed_up.copy(), greedy.optimal(), greedy.actions.copy(), rounding)
+
+
 def _sweep(
     wavefront: Wavefront, greedy: Greedy, values: np.ndarray, tolerance: float, sweeps: int, guess: np.ndarray
 ) -> bool:
@@ -52,7 +64,7 @@ def _iterate_policies(wavefront: Wavefront, greedy: Greedy, tolerance: float) ->
     """Policy iteration from the greedy policy. It sweeps between solves, as one improvement may reach only one step."""
     model, record = greedy.model, np.full(len(greedy.values), -np.inf)
     actions = _improved(greedy, None)
-    for _ in range(_MAX_ROUNDS):
+    for _ in range(MAX_ROUNDS):
         chain, rewards = chain_of(model, actions)
         resolvent = Resolvent(chain, model.gamma, model.terminal)
         values = resolvent.ahead(rewards)
@@ -63,7 +75,7 @@ def _iterate_policies(wavefront: Wavefront, greedy: Greedy, tolerance: float) ->
         record = np.maximum(record, values + TIE * np.abs(values))
         _sweep(wavefront, greedy, values, tolerance, _SWEEPS_A_ROUND, values)
         actions = _improved(greedy, actions)
-    raise Unanswerable(f"Policy iteration did not settle in {_MAX_ROUNDS:,} rounds.")
+    raise Unanswerable(f"Policy iteration did not settle in {MAX_ROUNDS:,} rounds.")
 
 
 def _improved(greedy: Greedy, actions: np.ndarray | None) -> np.ndarray:

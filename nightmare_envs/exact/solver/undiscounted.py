@@ -1,0 +1,61 @@
+"""The best return at gamma 1, among policies that end."""
+
+import numpy as np
+
+from nightmare_envs.exact.graphs import mixture, reaching
+from nightmare_envs.exact.linear import Unanswerable
+from nightmare_envs.exact.solver import endings, gain, methods
+from nightmare_envs.exact.solver.model import Answer, Model, expected, matrix_of, restricted
+
+
+def optimize(model: Model, tolerance: float, starts: np.ndarray) -> Answer:
+    """States that have no optimum are set aside, unless they are `starts`."""
+    safe, available = endings.safe_moves(model), model.rewards > -np.inf
+    solvable = safe.any(axis=1)
+    if len(bad := np.flatnonzero(starts & ~solvable)):
+        raise Unanswerable(
+            f"There is no optimum, since from state {bad[0]} every policy may be one that never ends: mark the "
+            "terminal states, or give a horizon, gamma below 1, or average=True."
+        )
+    values, model = _trapped_values(model, ~solvable), model._replace(rewards=np.where(safe, model.rewards, -np.inf))
+    while True:
+        kept = solvable & ~model.terminal
+        try:
+            part = _quickest(restricted(model, kept), tolerance)
+            break
+        except endings.EndlessGain as found:
+            loop = np.isin(np.arange(len(kept)), np.flatnonzero(kept)[found.states[:-1]])
+            unbounded = reaching(mixture(matrix_of(model), safe), loop)
+            if (unbounded & starts).any():
+                raise endings.EndlessGain(loop) from None
+            values[unbounded], solvable = np.inf, solvable & ~unbounded
+    optimal, actions = available, available.argmax(axis=1)
+    values[kept], optimal[kept], actions[kept] = part.values[:-1], part.optimal[:-1], part.actions[:-1]
+    return Answer(values, optimal, actions, part.error_bound)
+
+
+def _quickest(model: Model, tolerance: float) -> Answer:
+    """Where waiting is free it is optimal too, so of the optimal actions those that end soonest are chosen."""
+    answer = methods.optimize(model, tolerance)
+    optimal, rewards = answer.optimal[~model.terminal], model.rewards[~model.terminal]
+    if np.count_nonzero(optimal) == len(optimal) or (rewards[optimal] < 0).all():
+        return answer
+    tied = model._replace(rewards=np.where(answer.optimal, model.rewards, -np.inf))
+    if (expected(model, 1.0 * model.terminal)[tied.rewards > 0] == 0).any():
+        # A loop whose gain is lost in the rounding of the values looks like a tie.
+        gaining = gain.optimize(tied).values > 0
+        if gaining.any():
+            raise endings.EndlessGain(gaining)
+    steps = np.where(model.terminal[:, None], 0, np.where(answer.optimal, -1.0, -np.inf))
+    return answer._replace(actions=methods.optimize(model._replace(rewards=steps), 1e-6).actions)
+
+
+def _trapped_values(model: Model, trapped: np.ndarray) -> np.ndarray:
+    """0 where no reward is left, -inf where every step to come costs, and otherwise nan: no policy that ends counts."""
+    if not trapped.any():
+        return np.zeros(len(trapped))
+    available = model.rewards > -np.inf
+    graph = mixture(matrix_of(model), available)
+    eventful = reaching(graph, (available & (model.rewards != 0)).any(axis=1))
+    hopeful = reaching(graph, trapped & (model.rewards >= 0).any(axis=1))
+    return np.select([~trapped | ~eventful, ~hopeful], [0, -np.inf], np.nan)
