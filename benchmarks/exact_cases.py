@@ -21,6 +21,12 @@ def grid(side: int, slip: float, gamma: float) -> FiniteMDP:
     return _from_cells(np.full((side, side), "."), slip, gamma)
 
 
+def burning(side: int, slip: float, gamma: float) -> FiniteMDP:
+    """Fires, walls and a few coins strewn at random, so that the best way winds and slips are costly."""
+    cells = np.random.default_rng(0).choice(list(".F#g"), (side, side), p=[0.8, 0.1, 0.0999, 0.0001])
+    return _from_cells(cells, slip, gamma)
+
+
 def maze(side: int, slip: float, gamma: float) -> FiniteMDP:
     """Corridors dug by a depth-first search, so there is one long way to the goal. `side` is odd."""
     generator, cells, path = np.random.default_rng(0), np.full((side, side), "#"), [(0, 0)]
@@ -59,3 +65,12 @@ FAMILIES: dict[str, Callable[[int], FiniteMDP]] = {
     "maze, slip 0.1, gamma 0.99": lambda states: maze(SIZES[states], 0.1, 0.99),
     "car, gamma 0.999": lambda states: car(SIZES[states], 0.999),
 }
+
+LARGE: dict[str, Callable[[int], FiniteMDP]] = {
+    "grid, gamma 0.9": partial(grid, slip=0, gamma=0.9),
+    "grid, slip 0.1, gamma 0.99": partial(grid, slip=0.1, gamma=0.99),
+    "grid, slip 0.1, gamma 1": partial(grid, slip=0.1, gamma=1),
+    "grid, a tenth on fire, slip 0.2, gamma 0.99": partial(burning, slip=0.2, gamma=0.99),
+    "maze, slip 0.1, gamma 0.99": partial(maze, slip=0.1, gamma=0.99),
+}
+"""By the side of the square."""

@@ -15,7 +15,7 @@ Solver = Callable[[np.ndarray, bool], np.ndarray]
 MAX_STEPS = 1e9
 """The error of a solve is float64's rounding times the longest expected episode, so this leaves seven digits."""
 _MAX_REDUCED_STATES, _WIDEST_BAND, _RESIDUAL, _RAREST = 2000, 6000, 2.0**-47, 1e-300
-_FEWEST_CYCLES, _MOST_CYCLES = 4, 300
+_FEW_STATES, _FEWEST_CYCLES, _MOST_CYCLES = 300, 4, 300
 
 
 class Unanswerable(ValueError):
@@ -74,8 +74,10 @@ class _Adaptive:
     """
 
     def __init__(self, matrix: sparse.csr_array) -> None:
-        self._matrix, self._band = matrix, _band(matrix)
-        self._cycles = min(self._band**3 // (10_000 * matrix.shape[0] + 1), _MOST_CYCLES)
+        size = matrix.shape[0]
+        self._hubs = np.diff(matrix.indptr) + np.bincount(matrix.indices, minlength=size) >= 10 * size**0.5
+        self._matrix, self._band = matrix, _band(matrix, self._hubs)
+        self._cycles = min(self._band**3 // (10_000 * size + 1), _MOST_CYCLES)
         self._factors: Solver | None = None
 
     def __call__(self, given: np.ndarray, transposed: bool) -> np.ndarray:
@@ -87,45 +89,44 @@ class _Adaptive:
                 raise Unanswerable(
                     f"This chain of {len(given):,} states is too tangled to factor and too slow to iterate."
                 )
-        self._factors = self._factors or _factorized(self._matrix)
+        self._factors = self._factors or _factorized(self._matrix, bool(self._hubs.any()))
         return self._factors(given, transposed)
 
 
-def _band(matrix: sparse.csr_array) -> int:
-    """About the side of the greatest dense block that factoring fills in. Hubs are left out: each adds one row."""
-    size = matrix.shape[0]
-    if size < 300 or np.diff(matrix.indptr).max() <= 2:  # with one successor each, states form trees and cycles
+def _band(matrix: sparse.csr_array, hubs: np.ndarray) -> int:
+    """About the side of the greatest dense block that factoring fills in. A hub adds only one row to it."""
+    if len(hubs) < _FEW_STATES or np.diff(matrix.indptr).max() <= 2:  # one successor each makes only trees and cycles
         return 0
-    ordinary = np.diff(matrix.indptr) + np.bincount(matrix.indices, minlength=size) < 10 * size**0.5
-    if not ordinary.any():
-        return size
-    rest = matrix if ordinary.all() else matrix[ordinary][:, ordinary]
-    place, entries = np.argsort(csgraph.reverse_cuthill_mckee(abs(rest))), rest.tocoo()
-    return int(np.abs(place[entries.row] - place[entries.col]).max(initial=0)) + size - rest.shape[0]
+    if hubs.all():
+        return len(hubs)
+    rest = abs(matrix[~hubs][:, ~hubs] if hubs.any() else matrix)
+    place, entries = np.argsort(csgraph.reverse_cuthill_mckee(rest)), rest.tocoo()
+    return int(np.abs(place[entries.row] - place[entries.col]).max(initial=0) + hubs.sum())
 
 
-def _factorized(matrix: sparse.csr_array) -> Solver:
+def _factorized(matrix: sparse.csr_array, has_hubs: bool) -> Solver:
+    # Minimum degree halves the fill on grids, but takes quadratic time where there are hubs.
+    ordering = {} if has_hubs else {"permc_spec": "MMD_AT_PLUS_A", "options": {"SymmetricMode": True}}
     try:  # pivoting on the diagonal is stable here, and keeps tiny values accurate to their own size
-        factors = splu(matrix.tocsc(), diag_pivot_thresh=0)
+        factors = splu(matrix.tocsc(), diag_pivot_thresh=0, panel_size=4, relax=4, **ordering)
     except RuntimeError:  # singular to float64
         return lambda given, _: np.full(len(given), np.inf)
     return lambda given, transposed: factors.solve(given, "T" if transposed else "N")
 
 
 def _iterate(matrix: sparse.csr_array, given: np.ndarray, cycles: int) -> np.ndarray | None:
-    """LGMRES is accurate only beside the largest entry. So it is run again on the rows that are still wrong beside
-    their own terms, until none is. None if that takes more than these cycles of 30 steps."""
-    solution, sizes, spent = np.zeros(len(given)), abs(matrix), list[np.ndarray | None]()
-    while len(spent) < cycles:
+    """LGMRES is accurate only beside the largest entry. So each cycle is aimed at the rows that are still
+    wrong beside their own terms, until none is. None if the cycles do not suffice."""
+    solution, sizes, directions = np.zeros(len(given)), abs(matrix), list[tuple[np.ndarray, np.ndarray]]()
+    for cycle in range(cycles):
         residual = given - matrix @ solution
         shares = np.abs(residual) / (np.abs(given) + sizes @ np.abs(solution) + _RAREST)
         if shares.max() <= _RESIDUAL:
             return solution
         residual[shares <= _RESIDUAL / 8] = 0
-        scale, left = np.abs(residual).max(), cycles - len(spent)
-        solution += (
-            scale * lgmres(matrix, residual / scale, rtol=1e-8, maxiter=left, callback=lambda _: spent.append(None))[0]
-        )
+        scale = np.abs(residual).max()
+        steps = 90 if cycle % 8 == 7 else 30  # very long episodes show only in a long cycle
+        solution += scale * lgmres(matrix, residual / scale, rtol=1e-8, maxiter=1, inner_m=steps, outer_v=directions)[0]
     return None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from nightmare_envs.exact.linear import MAX_STEPS, Resolvent, Unanswerable
 from nightmare_envs.exact.solver import endings, mixing
 from nightmare_envs.exact.solver.bellman import TIE, Accuracy, Greedy, accuracy_for
-from nightmare_envs.exact.solver.model import Answer, Model, chain_of, expected
+from nightmare_envs.exact.solver.model import Answer, Model, best_rewards, chain_of, expected
 from nightmare_envs.exact.solver.wavefront import Wavefront
 
 MAX_SWEPT_STEPS = 1e6
@@ -20,7 +20,7 @@ MAX_ROUNDS, _FIRST_SWEEPS, _SWEEPS_A_ROUND = 1000, 400, 100
 def optimize(model: Model, tolerance: float) -> Answer:
     """At gamma 1, some policy must surely end from every state."""
     steps = _discounted_steps(model)
-    if steps <= MAX_SWEPT_STEPS and mixing.may_mix(model):
+    if steps <= (MAX_SWEPT_STEPS if model.terminal.any() else MAX_STEPS) and mixing.may_mix(model):
         greedy = Greedy(model)
         if mixing.converge(greedy, tolerance, steps):
             return greedy.answer(steps)
@@ -29,7 +29,7 @@ def optimize(model: Model, tolerance: float) -> Answer:
     # Too high a value draws the greedy policy and fades slowly; too low a one is passed by. So start low.
     values = np.minimum(2 * estimates, 0)
     if model.gamma < 1:
-        values = np.maximum(values, steps * model.rewards.max(axis=1).min())
+        values = np.maximum(values, steps * best_rewards(model).min())
     accepted = _sweep(wavefront, greedy, values, tolerance, _FIRST_SWEEPS, estimates)
     if accepted and (steps := _longest(model, values)) <= MAX_SWEPT_STEPS:
         return greedy.answer(steps)
@@ -65,17 +65,24 @@ def _iterate_policies(wavefront: Wavefront, greedy: Greedy, tolerance: float) ->
     model, record = greedy.model, np.full(len(greedy.values), -np.inf)
     actions = _improved(greedy, None)
     for _ in range(MAX_ROUNDS):
-        chain, rewards = chain_of(model, actions)
-        resolvent = Resolvent(chain, model.gamma, model.terminal)
-        values = resolvent.ahead(rewards)
+        values, longest = _evaluate(model, actions)
         steps = _longest(model, values)
+        accepted = greedy.accepts(values, accuracy_for(tolerance, steps, values))
+        tied = values + TIE * np.abs(values)
         # A true improvement raises some value above all that it has been. Rounding cannot keep doing that.
-        if greedy.accepts(values, accuracy_for(tolerance, steps, values)) or (values <= record).all():
-            return _settled(greedy, actions, steps, resolvent.longest)
-        record = np.maximum(record, values + TIE * np.abs(values))
+        if accepted or (greedy.backed_up <= tied).all() or (values <= record).all():
+            return _settled(greedy, actions, steps, longest)
+        record = np.maximum(record, tied)
         _sweep(wavefront, greedy, values, tolerance, _SWEEPS_A_ROUND, values)
         actions = _improved(greedy, actions)
     raise Unanswerable(f"Policy iteration did not settle in {MAX_ROUNDS:,} rounds.")
+
+
+def _evaluate(model: Model, actions: np.ndarray) -> tuple[np.ndarray, float]:
+    """The policy's values, and the length of its longest episodes."""
+    chain, rewards = chain_of(model, actions)
+    resolvent = Resolvent(chain, model.gamma, model.terminal)
+    return resolvent.ahead(rewards), resolvent.longest
 
 
 def _improved(greedy: Greedy, actions: np.ndarray | None) -> np.ndarray:

@@ -65,7 +65,7 @@ def _repack(model: Model, packed: Packed, actions: np.ndarray) -> int:
     changed = 0
     for place, state in enumerate(packed.states):
         if actions[state] != packed.actions[place]:
-            pack(model, packed, place, actions[state], False)
+            pack(model, packed, place, actions[state])
             changed += 1
     return changed
 
@@ -73,7 +73,9 @@ def _repack(model: Model, packed: Packed, actions: np.ndarray) -> int:
 @kernel
 def _back_up(packed: Packed, values: np.ndarray, results: np.ndarray) -> None:
     for place in range(np.uint64(len(packed.states))):
-        results[packed.states[place]] = value_at(packed, values, place)
+        state, value = packed.states[place], value_at(packed, values, place)
+        repeats = packed.repeats[place]
+        results[state] = value if repeats == 1 else values[state] + (value - values[state]) / repeats
 
 
 @kernel

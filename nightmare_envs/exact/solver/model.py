@@ -41,6 +41,10 @@ def matrix_of(model: Model) -> sparse.csr_array:
     return sparse.csr_array(parts, (model.rewards.size, len(model.terminal)))
 
 
+def best_rewards(model: Model) -> np.ndarray:
+    return np.ascontiguousarray(model.rewards.T).max(axis=0)  # many times as fast as a maximum along short rows
+
+
 def expected(model: Model, values: np.ndarray) -> np.ndarray:
     """E[values of the next state] for each state and action."""
     return (matrix_of(model) @ values).reshape(model.rewards.shape)

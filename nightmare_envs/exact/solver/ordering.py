@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nightmare_envs.core.jit import kernel
-from nightmare_envs.exact.solver.model import Model
+from nightmare_envs.exact.solver.bellman import TINY
+from nightmare_envs.exact.solver.model import Model, best_rewards, matrix_of
 
-_SETTLED, _SHORT_SLIP = -1, 4
+_SETTLED, _WAITING, _NONE, _SHORT_SLIP, _LOWEST = -1, -2, -1, 4, -1e300
 
 
 class Ordering(NamedTuple):
@@ -24,10 +25,11 @@ class Ordering(NamedTuple):
 
 
 class _Sources(NamedTuple):
-    """The states that can lead to state s are `states[firsts[s] : firsts[s + 1]]`."""
+    """The moves that can lead to state s, and their probabilities, lie from `firsts[s]` to `firsts[s + 1]`."""
 
     firsts: np.ndarray
-    states: np.ndarray
+    moves: np.ndarray
+    probabilities: np.ndarray
 
 
 class _Heap(NamedTuple):
@@ -39,100 +41,98 @@ class _Heap(NamedTuple):
 
 
 def best_first(model: Model) -> Ordering:
-    size = len(model.terminal)
-    live = size - np.count_nonzero(model.terminal)
-    sources = _Sources(np.zeros(size + 2, np.uint32), np.empty(len(model.arrivals), np.uint32))
-    _list_sources(model, sources, np.empty(size, np.int32))
-    heap = _Heap(np.empty(size), np.empty(size, np.int32), np.full(size, _SETTLED, np.int32))
-    states, estimates, actions = np.empty(live, np.uint32), np.zeros(size), np.empty(size, np.int32)
-    _settle(model, sources, heap, 1.0 - model.terminal, states, estimates, actions)
-    levels = np.zeros(live + 1, np.uint32)
-    count, long_slips = _split(model, states, actions, np.where(model.terminal, -1, size).astype(np.int32), levels)
+    """A move is valued as if every outcome that is not yet settled left the agent where it is."""
+    size, by_arrival = len(model.terminal), matrix_of(model).tocsc()
+    sources = _Sources(by_arrival.indptr.view(np.uint32), by_arrival.indices.view(np.uint32), by_arrival.data)
+    ratios = np.empty((model.rewards.size, 2))
+    ratios[:, 0], ratios[:, 1] = model.rewards.ravel(), 1 - model.gamma
+    heap = _Heap(
+        np.empty(size), np.empty(size, np.int32), np.where(model.terminal, _SETTLED, _WAITING).astype(np.int32)
+    )
+    staying = best_rewards(model) / (1 - model.gamma) if model.gamma < 1 else _LOWEST
+    estimates, moves = np.maximum(staying, _LOWEST) * ~model.terminal, np.full(size, _NONE)
+    states = np.empty(size - np.count_nonzero(model.terminal), np.uint32)
+    _settle(model, sources, ratios, heap, np.argsort(-estimates, kind="stable"), states, estimates, moves)
+    levels = np.zeros(len(states) + 1, np.uint32)
+    count, long_slips = _split(model, states, moves, np.where(model.terminal, -1, size).astype(np.int32), levels)
     return Ordering(states, levels[: count + 1], estimates, long_slips)
-
-
-@kernel
-def _list_sources(model: Model, sources: _Sources, last: np.ndarray) -> None:
-    """A counting sort: one pass counts, and the next fills in. `last` keeps a source from being listed twice."""
-    n_actions = model.rewards.shape[1]
-    for filling in range(2):
-        last[:] = -1
-        for state in range(len(last)):
-            if model.terminal[state]:
-                continue
-            for outcome in range(model.firsts[state * n_actions], model.firsts[(state + 1) * n_actions]):
-                arrival = model.arrivals[outcome]
-                if last[arrival] != state:
-                    last[arrival] = state
-                    if filling:
-                        sources.states[sources.firsts[arrival + 1]] = state
-                    sources.firsts[arrival + 2 - filling] += 1
-        for state in range(0 if filling else len(last)):
-            sources.firsts[state + 2] += sources.firsts[state + 1]
-
-
-@kernel
-def _estimate(model: Model, unsettled: np.ndarray, values: np.ndarray, state: int) -> tuple[float, int]:
-    """The state's value and best action if every outcome that is not yet settled left the agent where it is."""
-    best, choice, n_actions = -np.inf, 0, model.rewards.shape[1]
-    for action in range(n_actions):
-        move, total, leaving = np.uint64(state * n_actions + action), 0.0, 0.0
-        for outcome in range(model.firsts[move], model.firsts[move + np.uint64(1)]):
-            total += model.probabilities[outcome] * values[model.arrivals[outcome]]
-            leaving += model.probabilities[outcome] * (1 - unsettled[model.arrivals[outcome]])
-        divisor = 1 - model.gamma + model.gamma * leaving
-        if divisor > 0:
-            value = (model.rewards[state, action] + model.gamma * total) / divisor
-            choice, best = (action if value > best else choice), max(value, best)
-    return best, choice
 
 
 @kernel
 def _settle(
     model: Model,
     sources: _Sources,
+    ratios: np.ndarray,
     heap: _Heap,
-    unsettled: np.ndarray,
+    waiting: np.ndarray,
     order: np.ndarray,
     values: np.ndarray,
-    actions: np.ndarray,
+    moves: np.ndarray,
 ) -> None:
-    count = 0
+    """States are `waiting`, in the order of their first `values`, until one of their `moves` raises them into the heap.
+
+    That keeps the heap as small as the frontier. `ratios` has each move's value as a numerator and a denominator.
+    """
+    count, head = 0, 0
     for state in range(len(values)):
-        if not model.terminal[state]:
-            estimate, actions[state] = _estimate(model, unsettled, values, state)
-            _lift(heap, count, state, estimate)
-            count += 1
+        if model.terminal[state]:
+            count = _tell_sources(model, sources, ratios, heap, count, values, moves, state)
     for place in range(len(order)):
-        state, count = heap.states[0], count - 1
-        order[place], values[state], unsettled[state] = state, max(heap.keys[0], -1e300), 0
-        _sink(heap, count)
-        heap.places[state] = _SETTLED
-        for index in range(sources.firsts[state], sources.firsts[state + 1]):
-            source = sources.states[index]
-            if heap.places[source] != _SETTLED:
-                estimate, action = _estimate(model, unsettled, values, source)
-                if estimate > heap.keys[heap.places[source]]:
-                    _lift(heap, heap.places[source], source, estimate)
-                    actions[source] = action
+        while head < len(waiting) and heap.places[waiting[head]] != _WAITING:
+            head += 1
+        if head == len(waiting) or (count and heap.keys[0] >= values[waiting[head]]):
+            state, count = heap.states[0], count - 1
+            _sink(heap, count)
+        else:
+            state = waiting[head]
+        order[place], heap.places[state] = state, _SETTLED
+        values[state] *= abs(values[state]) >= TINY
+        count = _tell_sources(model, sources, ratios, heap, count, values, moves, state)
+
+
+@kernel
+def _tell_sources(
+    model: Model,
+    sources: _Sources,
+    ratios: np.ndarray,
+    heap: _Heap,
+    count: int,
+    values: np.ndarray,
+    moves: np.ndarray,
+    state: int,
+) -> int:
+    """Returns the new size of the heap."""
+    for index in range(sources.firsts[state], sources.firsts[state + 1]):
+        move = sources.moves[index]
+        source = np.uint32(move // np.uint32(model.rewards.shape[1]))
+        spot = heap.places[source]
+        if spot != _SETTLED:
+            weight = model.gamma * sources.probabilities[index]
+            ratios[move, 0] += weight * values[state]
+            ratios[move, 1] += weight
+            estimate = ratios[move, 0] / ratios[move, 1]
+            if estimate > values[source]:
+                _lift(heap, count if spot == _WAITING else spot, source, estimate)
+                values[source], moves[source], count = estimate, move, count + (spot == _WAITING)
+    return count
 
 
 @kernel
 def _split(
-    model: Model, order: np.ndarray, actions: np.ndarray, level_of: np.ndarray, levels: np.ndarray
+    model: Model, order: np.ndarray, moves: np.ndarray, level_of: np.ndarray, levels: np.ndarray
 ) -> tuple[int, int]:
     """A state whose likeliest step forward ends in the last level starts a new one. Counts levels and long slips."""
-    level, long_slips, n_actions = 0, 0, model.rewards.shape[1]
+    level, long_slips = 0, 0
     for place, state in enumerate(order):
-        move, likeliest, parent = state * n_actions + actions[state], 0.0, -1
-        for outcome in range(model.firsts[move], model.firsts[move + 1]):
+        move, likeliest, parent = moves[state], 0.0, -1
+        for outcome in range(model.firsts[max(move, 0)], model.firsts[move + 1]):  # none, if the move is _NONE
             if level_of[model.arrivals[outcome]] <= level and model.probabilities[outcome] > likeliest:
                 likeliest, parent = model.probabilities[outcome], level_of[model.arrivals[outcome]]
         level += parent == level
         level_of[state], levels[level + 1] = level, place + 1
-    for state in range(len(level_of)):
-        if not model.terminal[state]:
-            move, furthest = state * n_actions + actions[state], 0
+    for state, move in enumerate(moves):
+        if move != _NONE:
+            furthest = 0
             for outcome in range(model.firsts[move], model.firsts[move + 1]):
                 furthest = max(furthest, level_of[model.arrivals[outcome]])
             long_slips += furthest > level_of[state] + _SHORT_SLIP

@@ -9,11 +9,15 @@ from nightmare_envs.exact.solver.model import Model
 
 
 class Packed(NamedTuple):
-    """The state at `place` takes `actions[place]`, whose outcomes lie from `firsts[place]` to `ends[place]`."""
+    """The state at `place` takes `actions[place]`, whose outcomes lie from `firsts[place]` to `ends[place]`.
+
+    An action that may leave the agent where it is counts as repeated until it does not: `repeats` times, discounted.
+    """
 
     states: np.ndarray
     actions: np.ndarray
     rewards: np.ndarray
+    repeats: np.ndarray
     firsts: np.ndarray
     ends: np.ndarray
     arrivals: np.ndarray
@@ -26,16 +30,15 @@ def allocate(model: Model, states: np.ndarray) -> Packed:
     firsts = np.empty(size, np.uint32)
     room = _make_room(model, states, firsts)
     outcomes = np.empty(room, np.uint32), np.empty(room)
-    return Packed(states, np.full(size, -1, np.int32), np.zeros(size), firsts, firsts.copy(), *outcomes)
+    return Packed(states, np.full(size, -1, np.int32), np.zeros(size), np.ones(size), firsts, firsts.copy(), *outcomes)
 
 
 @kernel
-def pack(model: Model, packed: Packed, place: int, action: int, repeat: bool) -> None:
-    """With `repeat`, an action that may leave the agent where it is counts as repeated until it does not."""
+def pack(model: Model, packed: Packed, place: int, action: int) -> None:
     state, end, scale = packed.states[place], np.uint64(packed.firsts[place]), 1.0
     move = state * model.rewards.shape[1] + action
     for outcome in range(model.firsts[move], model.firsts[move + 1]):
-        if repeat and model.arrivals[outcome] == state:
+        if model.arrivals[outcome] == state:
             scale = 1 / (1 - model.gamma * model.probabilities[outcome])
         else:
             packed.arrivals[end] = model.arrivals[outcome]
@@ -44,7 +47,8 @@ def pack(model: Model, packed: Packed, place: int, action: int, repeat: bool) ->
     if scale != 1:
         for outcome in range(np.uint64(packed.firsts[place]), end):
             packed.weights[outcome] *= scale
-    packed.ends[place], packed.rewards[place], packed.actions[place] = end, scale * model.rewards[state, action], action
+    packed.ends[place], packed.actions[place] = end, action
+    packed.rewards[place], packed.repeats[place] = scale * model.rewards[state, action], scale
 
 
 @kernel

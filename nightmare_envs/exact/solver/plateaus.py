@@ -4,13 +4,16 @@ Far from any goal, values underflow to 0; or, if each step pays c, they round to
 still differ. So the plateau's level is subtracted from the values, and what is left is magnified and solved again.
 """
 
+import math
 from contextlib import suppress
 
 import numpy as np
 
+from nightmare_envs.exact.graphs import distances, mixture
 from nightmare_envs.exact.linear import Unanswerable
 from nightmare_envs.exact.solver import methods
-from nightmare_envs.exact.solver.model import Answer, Model, expected, restricted
+from nightmare_envs.exact.solver.bellman import TINY
+from nightmare_envs.exact.solver.model import Answer, Model, expected, matrix_of, restricted
 
 _FLAT, _FAINT, _MAGNIFICATION = 1e-6, 1e-280, 1600  # 2^1600 times the faintest is 1e201
 
@@ -48,14 +51,27 @@ def _lower(model: Model, level: float, plateau: np.ndarray, answer: Answer, tole
     _magnify(lowered, again.values, plateau, answer, tolerance)
 
 
-@np.errstate(over="ignore")
 def _magnify(model: Model, values: np.ndarray, wanted: np.ndarray, answer: Answer, tolerance: float) -> None:
-    """Solve the states with faint values as an MDP of their own, again and again, until none of the `wanted` fades."""
-    states, most = np.arange(len(values)), 1e300 * (1 - model.gamma)
-    while ((faint := (np.abs(values) < _FAINT) & ~model.terminal) & (values != 0)).any():
-        rewards = model.rewards + model.gamma * expected(model, values * ~faint)
-        rewards = np.where(rewards > -np.inf, np.ldexp(rewards, _MAGNIFICATION).clip(-most, most), -np.inf)
-        model, states = restricted(model._replace(rewards=rewards), faint), states[faint[: len(states)]]
-        values, optimal, actions, _ = methods.optimize(model, tolerance)
-        chosen = np.flatnonzero(wanted[states])
-        answer.optimal[states[chosen]], answer.actions[states[chosen]] = optimal[chosen], actions[chosen]
+    """Solve the states with faint values as an MDP of their own, again and again, until no value fades away.
+
+    Each time, only those states are taken that are near enough to a known value to get one.
+    """
+    faint, most = (np.abs(values) < _FAINT) & ~model.terminal, 1e300 * (1 - model.gamma)
+    if not values[faint].any():
+        return
+    steps = distances(mixture(matrix_of(model), model.rewards > -np.inf), values != 0)
+    reach, exponent = 1.1 * _MAGNIFICATION / -math.log2(model.gamma or TINY) + 1, 0
+    while values[faint].any():
+        near, exponent = faint & (steps <= steps[values != 0].max() + reach), exponent + _MAGNIFICATION
+        values, part = _scaled(values * ~faint, _MAGNIFICATION, most), restricted(model, near)
+        onward = matrix_of(model)[near.repeat(part.rewards.shape[1])] @ values
+        part.rewards[:-1] = _scaled(part.rewards[:-1], exponent, most) + model.gamma * onward.reshape(near.sum(), -1)
+        found, chosen = methods.optimize(part, tolerance), np.append(wanted[near], False)
+        answer.optimal[near & wanted], answer.actions[near & wanted] = found.optimal[chosen], found.actions[chosen]
+        values[near] = found.values[:-1]
+        faint &= np.abs(values) < _FAINT
+
+
+@np.errstate(over="ignore")
+def _scaled(numbers: np.ndarray, exponent: int, most: float) -> np.ndarray:
+    return np.where(numbers > -np.inf, np.ldexp(numbers, exponent).clip(-most, most), -np.inf)

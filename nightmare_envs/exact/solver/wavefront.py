@@ -13,7 +13,7 @@ from nightmare_envs.exact.solver.model import Model
 from nightmare_envs.exact.solver.ordering import best_first
 from nightmare_envs.exact.solver.packed import Packed, allocate, pack, value_at
 
-_NARROWEST, _WIDEST, _IMPROVE_EVERY, _RARE = 3, 128, 8, 0.02
+_NARROWEST, _WIDEST, _IMPROVE_EVERY, _RARE, _DEEP = 3, 128, 8, 1e-3, 5000
 
 
 class Wavefront:
@@ -24,8 +24,8 @@ class Wavefront:
     def sweep(self, values: np.ndarray, accuracy: Accuracy, sweeps: int) -> int:
         """Update values in place until they seem to have converged, or for about `sweeps`. Returns the sweeps spent."""
         size, levels = len(self.ordering.states), self.ordering.levels
-        # A window only pays if what it has dropped stays converged, so slips must be short.
-        if self.ordering.long_slips < _RARE * size:
+        # A long slip disturbs levels that the window has dropped. Sweeps of all are then better, if the way is short.
+        if self.ordering.long_slips < _RARE * size or len(levels) > _DEEP:
             return _slide(self.model, self._packed, levels, values, accuracy) // size
         return _repeat(self.model, self._packed, values, accuracy, sweeps)
 
@@ -86,7 +86,7 @@ def _improve(model: Model, packed: Packed, values: np.ndarray, accuracy: Accurac
             value = _value_if_repeated(model, values, state, action)
             choice, best = (action if value > best else choice), max(value, best)
         if choice != packed.actions[place] and choice >= 0:
-            pack(model, packed, place, choice, True)
+            pack(model, packed, place, choice)
         best = best if abs(best) >= TINY else 0.0  # smaller numbers are slow to compute with
         moved |= _moves(accuracy, values[state], best)
         values[state] = best
