@@ -11,6 +11,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from itertools import pairwise
 
 import exact_cases as cases
 import mdpsolver
@@ -39,7 +40,7 @@ def quantecon(mdp: FiniteMDP) -> Callable[[], Solver]:
 def mdpsolver_mpi(mdp: FiniteMDP) -> Callable[[], Solver]:
     def nested(entries: np.ndarray) -> list[list[list[float]]]:
         flat, firsts = entries.tolist(), mdp.transitions.indptr.tolist()
-        rows = [flat[first:end] for first, end in zip(firsts, firsts[1:], strict=False)]
+        rows = [flat[first:end] for first, end in pairwise(firsts)]
         return [rows[first : first + mdp.n_actions] for first in range(0, len(rows), mdp.n_actions)]
 
     probabilities, columns = nested(mdp.transitions.data), nested(mdp.transitions.indices)

@@ -42,14 +42,15 @@ class Greedy:
     """Backs up one guess at the values after another, and keeps the best actions and the residuals of the last.
 
     An action's value rises by no more than the greatest rise of any state's. So a ceiling is kept for each, and an
-    action whose ceiling is below the value of the state's present action is passed over unread.
+    action whose ceiling is below the value of the state's present action is passed over unread. So is a whole state,
+    if the highest of those ceilings, its runner-up, is.
     """
 
     def __init__(self, model: Model) -> None:
         self.model, size = model, len(model.terminal)
         self.values, self.backed_up, self.actions = np.zeros(size), np.zeros(size), model.rewards.argmax(axis=1)
         self.residual, self.excess = math.inf, math.inf
-        self._runners_up, self._rivals = np.empty(size), np.empty((2, _BLOCK + model.rewards.shape[1]), np.uint32)
+        self._runners_up, self._rivals = np.full(size, np.inf), np.empty((2, _BLOCK + model.rewards.shape[1]), np.uint32)
         self._ceilings, self._rise, self._moved = model.rewards.copy(), 0.0, 0.0
         self._accuracy = Accuracy(0.0, 0.0)
 
@@ -78,7 +79,7 @@ class Greedy:
     def optimal(self) -> np.ndarray:
         """Which actions the last backup could not tell from the best."""
         optimal = np.zeros(self.model.rewards.shape, bool)
-        _mark_ties(self.model, self.values, self._accuracy, self._runners_up, self.actions, self.backed_up, optimal)
+        _mark_ties(self.model, self.values, self._accuracy, self._runners_up + self._rise + TIE * self._moved, self.actions, self.backed_up, optimal)
         return optimal
 
     def answer(self, steps: float) -> Answer:
@@ -127,25 +128,27 @@ def _improve(
     best: np.ndarray,
 ) -> None:
     """Rivals are first listed and then read, both without branching, so that the processor can read far ahead."""
-    count, rival_states, rival_actions = np.uint64(0), rivals[0], rivals[1]
-    for state in range(np.uint64(len(values))):
-        bar, present = best[state] - 2 * TIE * abs(best[state]) - margin - rise, np.uint64(actions[state])
-        ceilings[state, present], runners_up[state] = -np.inf, -np.inf
-        for action in range(np.uint64(ceilings.shape[1])):
-            rival_states[count], rival_actions[count] = state, action
-            count += np.uint64(ceilings[state, action] >= bar)
-        ceilings[state, present] = best[state] - rise
-        if count >= _BLOCK or state == len(values) - 1:
-            for index in range(count):
-                owner, rival = rival_states[index], rival_actions[index]
-                value = action_value(model, values, owner, rival)
-                ceilings[owner, rival], runners_up[owner] = (
-                    value - rise,
-                    max(runners_up[owner], min(value, best[owner])),
-                )
-                actions[owner] += (rival - actions[owner]) * (value > best[owner])
-                best[owner] = max(best[owner], value)
-            count = np.uint64(0)
+    state, size, rival_states, rival_actions = np.uint64(0), np.uint64(len(values)), rivals[0], rivals[1]
+    while state < size:
+        count = np.uint64(0)
+        while state < size and count < np.uint64(_BLOCK):
+            bar = best[state] - 2 * TIE * abs(best[state]) - margin - rise
+            if runners_up[state] >= bar:
+                present, highest = np.uint64(actions[state]), -np.inf
+                for action in range(np.uint64(ceilings.shape[1])):
+                    ceiling = ceilings[state, action] if action != present else -np.inf
+                    rival_states[count], rival_actions[count] = state, action
+                    count += np.uint64(ceiling >= bar)
+                    highest = max(highest, ceiling if ceiling < bar else -np.inf)
+                runners_up[state] = highest
+            state += np.uint64(1)
+        for index in range(count):
+            owner, rival = rival_states[index], rival_actions[index]
+            value, held, present = action_value(model, values, owner, rival), best[owner], np.uint32(actions[owner])
+            winner = rival if value > held else present
+            ceiling = min(value, held) - rise
+            ceilings[owner, rival ^ present ^ winner], runners_up[owner] = ceiling, max(runners_up[owner], ceiling)
+            actions[owner], best[owner] = winner, max(value, held)
 
 
 @kernel
