@@ -1,21 +1,88 @@
 """Checks of the grids and tables that users pass, with errors that name the cause."""
 
+import csv
+import os
+import re
+import textwrap
 from collections.abc import Iterable
+from itertools import zip_longest
+from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+Grid: TypeAlias = str | os.PathLike[str] | Iterable[str | bytes | Iterable[object]]
+"""Text, a file of it, or rows that are each text or a list of cells."""
 
-def text_grid(what: str, text: str | Iterable[str], letters: str, width: int | None = None) -> list[str]:
-    """The rows of a picture typed as text, without its indentation, blank lines, line ends or byte order mark."""
-    whole = text if isinstance(text, str) else "\n".join(text)
-    rows = [row for line in whole.removeprefix("\ufeff").splitlines() if (row := line.strip())]
+_SEPARATORS = ",;\t|"
+
+
+def text_grid(what: str, given: Grid, letters: str, width: int | None = None) -> list[str]:
+    """The rows of a picture, with one of the `letters` for each cell.
+
+    Indentation, blank lines, line ends and a byte order mark are dropped, and so are spaces, tabs, commas, semicolons
+    or bars between the cells. A letter in the wrong case is put right where that is unambiguous.
+    """
+    rows = _in_known_case(what, grid_rows(what, given, letters), letters)
     for number, row in enumerate(rows):
         if unknown := set(row) - set(letters):
-            raise ValueError(f"Row {number} of the {what}, {row!r}, has {min(unknown)!r}. Use only {letters!r}.")
+            hint = " To read a file, pass a pathlib.Path." * (len(rows) == 1 and bool(re.search(r"\w\.\w\w+$", row)))
+            raise ValueError(
+                f"Row {number} of the {what}, {row!r:.60}, has {min(unknown)!r}. Use only {letters!r}.{hint}"
+            )
         if len(row) != (width := width or len(row)):
-            raise ValueError(f"Row {number} of the {what}, {row!r}, has {len(row)} cells, not {width}.")
+            raise ValueError(f"Row {number} of the {what}, {row!r:.60}, has {len(row)} cells, not {width}.")
     return rows
+
+
+def grid_rows(what: str, given: Grid, letters: str) -> list[str]:
+    """The rows without their separators, which are never among the `letters`. Nothing else is checked."""
+    if isinstance(given, os.PathLike):
+        try:
+            given = Path(given).expanduser().read_text("utf-8")
+        except UnicodeDecodeError:
+            raise ValueError(f"The {what} in {given} is not UTF-8 text: save it as that.") from None
+    if not isinstance(given, Iterable):
+        raise ValueError(f"A {what} is text, a pathlib.Path or a list of rows, not {given!r}.")
+    whole = given if isinstance(given, str) else "\n".join(_as_text(what, row) for row in given)
+    lines = [line for line in whole.removeprefix("\ufeff").splitlines() if line.strip()]
+    lines = textwrap.dedent("\n".join(lines)).splitlines() if " " in letters else [line.strip() for line in lines]
+    separator = next(
+        (mark for mark in _SEPARATORS if mark not in letters and any(mark in line for line in lines)), None
+    )
+    if separator:
+        cells = [
+            [cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        ]
+        # Spreadsheets pad with empty rows and columns. Any other empty cell stays, as a space.
+        columns = [column for column in zip_longest(*filter(any, cells), fillvalue="") if any(column)]
+        return [_as_text(what, [cell or " " for cell in row]) for row in zip(*columns, strict=True)]
+    spaced = " " not in letters and all(len(cell) == 1 for line in lines for cell in line.split())
+    return ["".join(line.split()) for line in lines] if spaced else lines
+
+
+def _as_text(what: str, row: object) -> str:
+    if isinstance(row, bytes):
+        return row.decode()
+    if isinstance(row, str) or not isinstance(row, Iterable):
+        return str(row)
+    cells = [_as_text(what, cell) for cell in row]
+    if wrong := [cell for cell in cells if len(cell) != 1]:
+        raise ValueError(f"Each cell of the {what} must be one letter, not {wrong[0]!r}.")
+    return "".join(cells)
+
+
+def _in_known_case(what: str, rows: list[str], letters: str) -> list[str]:
+    used = set().union(*rows)
+    swaps = {ord(letter): letter.swapcase() for letter in used - set(letters) if letter.swapcase() in set(letters)}
+    twofold = [letter for letter in sorted(used) if letter.isalpha() and {letter, letter.swapcase()} <= set(letters)]
+    if swaps and twofold and len({letter.isupper() for letter in used if letter.isalpha()}) == 1:
+        raise ValueError(
+            f"The {what} is all in one case, but {twofold[0]!r} and {twofold[0].swapcase()!r} differ. "
+            f"Write its letters as in {letters!r}."
+        )
+    return [row.translate(swaps) for row in rows] if swaps else rows
 
 
 def probability_rows(table: ArrayLike) -> np.ndarray:

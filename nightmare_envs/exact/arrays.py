@@ -1,7 +1,7 @@
 """Reading the arrays in which people hold an MDP. A move is a state and an action, numbered `state * A + action`."""
 
 from collections.abc import Mapping, Sequence, Set
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,21 @@ States: TypeAlias = ArrayLike | Set[int]
 Distribution: TypeAlias = ArrayLike | Mapping[int, float]
 
 _SIX_DIGITS, _FLOAT32, _MOST_MISSING = 1e-5, 2.0**-24, 5e-3
+
+
+class ByOutcome(NamedTuple):
+    """A reward for each outcome listed, where outcomes of one move may share a next state and yet pay differently."""
+
+    rewards: ArrayLike
+
+
+class Outcomes(NamedTuple):
+    """What a move may do, for sampling: its outcomes lie from `firsts[move]` to `firsts[move + 1]`."""
+
+    firsts: np.ndarray
+    arrivals: np.ndarray
+    probabilities: np.ndarray
+    rewards: np.ndarray
 
 
 def as_floats(what: str, given: object) -> np.ndarray:
@@ -61,7 +76,21 @@ def interleaved(what: str, given: Matrices) -> sparse.csr_array:
     return stack[np.arange(stack.shape[0]).reshape(-1, shape[-1]).T.ravel()]
 
 
-def reward_table(given: Matrices, states: int, actions: int) -> np.ndarray | sparse.csr_array:
+def rewards_by_entry(given: Matrices, moves: sparse.csr_array, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The reward of each entry of the transitions, and which moves without any entry have a reward of -inf."""
+    table = _reward_table(given, moves.shape[1], moves.shape[0] // moves.shape[1])
+    forbidden = np.zeros(moves.shape[0], bool)
+    if sparse.issparse(table) or table.ndim == 3:
+        table = table.reshape(moves.shape)
+        forbidden[(table == -np.inf).nonzero()[0]] = True
+        forbidden[rows] = False
+        return table[rows, moves.indices] if len(rows) else np.empty(0), forbidden
+    if table.ndim == 2:
+        return table.ravel()[rows], table.ravel() == -np.inf
+    return table[moves.indices], forbidden
+
+
+def _reward_table(given: Matrices, states: int, actions: int) -> np.ndarray | sparse.csr_array:
     """Rewards as a dense array of shape (S,), (S, A) or (S, A, S), or as a sparse one with a row for each move."""
     table: sparse.sparray = interleaved("rewards", given) if _lists_matrices(given) else given
     if sparse.issparse(table) and table.shape == (states * actions, states):
@@ -74,7 +103,7 @@ def reward_table(given: Matrices, states: int, actions: int) -> np.ndarray | spa
 
 
 def toolbox_rewards(given: Matrices, states: int, actions: int) -> np.ndarray | sparse.csr_array:
-    """The toolboxes' rewards, as `reward_table` takes them."""
+    """The toolboxes' rewards, as `FiniteMDP` takes them."""
     table: sparse.sparray = given
     listed = _lists_matrices(given)
     if not listed and not sparse.issparse(given):
@@ -118,6 +147,25 @@ def state_mask(what: str, given: States, size: int, may_be_all: bool) -> np.ndar
     mask = np.zeros(size, bool)
     mask[[whole_number(f"A {what} state", state, 0, size - 1) for state in states.tolist()]] = True
     return mask
+
+
+def possible(listed: sparse.csr_array, paid: ByOutcome) -> tuple[sparse.csr_array, np.ndarray]:
+    """A copy of the listed outcomes whose probability is not 0, and their rewards."""
+    matrix = listed.copy()
+    matrix.eliminate_zeros()
+    return matrix, as_floats("rewards", paid.rewards).ravel()[listed.data != 0]
+
+
+def merged(outcomes: Outcomes, shape: tuple[int, int]) -> tuple[sparse.csr_array, np.ndarray]:
+    """The transitions with one entry for each next state, and the mean reward of each entry."""
+    matrix = sparse.csr_array((outcomes.probabilities, outcomes.arrivals, outcomes.firsts), shape)
+    if matrix.has_canonical_format:
+        return matrix, outcomes.rewards
+    both = sparse.csr_array((matrix.data.astype(complex), matrix.indices, matrix.indptr), shape, copy=True)
+    # The imaginary part carries the rewards through the same sums.
+    both.data.imag = outcomes.probabilities * outcomes.rewards
+    both.sum_duplicates()
+    return sparse.csr_array((both.data.real.copy(), both.indices, both.indptr), shape), both.data.imag / both.data.real
 
 
 def entry_rows(matrix: sparse.csr_array) -> np.ndarray:

@@ -1,6 +1,8 @@
 """Following the exact gradient, plain or natural."""
 
+import copy
 from collections.abc import Callable
+from operator import itemgetter
 from typing import NamedTuple, TypedDict, Unpack
 
 import numpy as np
@@ -10,7 +12,7 @@ from nightmare_base.arguments import real_number, whole_number
 from nightmare_envs.exact.gradients import gradient, natural_gradient
 from nightmare_envs.exact.linear import Unanswerable
 from nightmare_envs.exact.long_run import average_reward
-from nightmare_envs.exact.mdp import Source, as_mdp
+from nightmare_envs.exact.mdp import FiniteMDP, Source, as_mdp
 from nightmare_envs.exact.policies import Policy, Softmax, as_table, by_observation, is_ambiguous, uniform_policy
 from nightmare_envs.exact.policy_values import expected_return
 
@@ -119,21 +121,31 @@ def best_reactive(mdp: Source, horizon: int | None = None, *, starts: int = 8) -
 
     Where states look alike the problem has local optima, so unlike the other answers this one is a lower bound.
     """
+    mdp = as_mdp(mdp)
     uniform, generator = uniform_policy(mdp), np.random.default_rng(0)
     if uniform.size > _MAX_SEARCHED:
         raise Unanswerable(f"The search takes {_MAX_SEARCHED:,} logits at most. Where states differ, use solve.")
-    landscape = _Landscape(mdp, uniform, horizon=horizon)
     points = [generator.normal(size=uniform.size) * (start > 0) for start in range(whole_number("starts", starts, 1))]
-    tables = [as_table(landscape.mdp, landscape.policy(landscape.summit(point))).probabilities for point in points]
-    # Logits are bounded, and even a rare action may cost a huge penalty: so each is also tried without its rare ones.
-    pruned = [np.where(table < _RARE * table.max(axis=1, keepdims=True), 0, table) for table in tables]
-    tables += [table / table.sum(axis=1, keepdims=True) for table in pruned]
-    best = max(tables, key=lambda table: _return_or_worst(landscape.mdp, by_observation(table), horizon))
-    return by_observation(best) if is_ambiguous(landscape.mdp) else best
+    best = max((summit for point in points for summit in _summits(mdp, point, horizon)), key=itemgetter(0))[1]
+    return by_observation(best) if is_ambiguous(mdp) else best
 
 
-def _return_or_worst(mdp: Source, policy: Policy, horizon: int | None) -> float:
-    try:
-        return expected_return(mdp, policy, horizon)
-    except Unanswerable:  # it never ends
-        return -np.inf
+def _summits(mdp: FiniteMDP, point: np.ndarray, horizon: int | None) -> list[tuple[float, np.ndarray]]:
+    """Heights and tables. Logits are bounded, so no action is ruled out, and even a rare one may cost a huge penalty
+    that hides all else. So the climb is repeated without the actions that have become rare."""
+    summits: list[tuple[float, np.ndarray]] = []
+    while True:
+        landscape = _Landscape(mdp, Softmax(point.reshape(-1, mdp.n_actions)), horizon=horizon)
+        try:
+            point = landscape.summit(point)
+        except Unanswerable:
+            if not summits:
+                raise
+            return summits  # episodes end only by a rare action
+        table = as_table(mdp, landscape.policy(point)).probabilities
+        summits.append((landscape.height(point), table))
+        rare = (table < _RARE * table.max(axis=1, keepdims=True))[mdp.observations] & ~mdp.terminal[:, None]
+        if not (rare & mdp.available).any():
+            return summits
+        mdp = copy.copy(mdp)
+        mdp.available = mdp.available & ~rare

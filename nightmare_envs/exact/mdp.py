@@ -11,7 +11,7 @@ from scipy import sparse
 
 from nightmare_base.arguments import real_number, whole_number
 from nightmare_envs.exact import arrays, toy_text
-from nightmare_envs.exact.arrays import Distribution, Matrices, States
+from nightmare_envs.exact.arrays import ByOutcome, Distribution, Matrices, Outcomes, States
 
 MAX_OUTCOMES = 2**31 - 1
 
@@ -44,31 +44,38 @@ class FiniteMDP:
     def __init__(
         self,
         transitions: Matrices,
-        rewards: Matrices,
+        rewards: Matrices | ByOutcome,
         start: Distribution = 0,
         terminal: States = (),
         gamma: float = 0.99,
         observations: ArrayLike | None = None,
         available: ArrayLike | None = None,
     ) -> None:
-        given = arrays.by_move(transitions)
+        if isinstance(rewards, ByOutcome):
+            given, paid = arrays.possible(transitions, rewards)
+        else:
+            given = arrays.by_move(transitions)
         self.n_states: int = given.shape[1]
         self.n_actions: int = given.shape[0] // given.shape[1]
         self.terminal = self.state_mask("terminal", terminal, may_be_all=False)
         self.start = self.distribution("start", start)
         self.gamma = real_number("gamma", gamma, 0, 1)
         rows = arrays.entry_rows(given)
-        paid, forbidden = self._paid(arrays.reward_table(rewards, self.n_states, self.n_actions), rows, given.indices)
-        self.available = self._checked_available(available, forbidden)
+        forbidden = np.zeros(given.shape[0], bool)
+        if not isinstance(rewards, ByOutcome):
+            paid, forbidden = arrays.rewards_by_entry(rewards, given, rows)
+        forbidden[rows[paid == -np.inf]] = True
+        self.available = self._checked_available(available, forbidden.reshape(self.n_states, self.n_actions))
         self._normalize(given, rows)
-        self.transitions, self.outcome_rewards = self._with_stand_ins(given, paid)
+        self.outcomes = self._with_stand_ins(given, paid)
         self.rewards = self._expected_rewards()
+        self.transitions, self.outcome_rewards = arrays.merged(self.outcomes, given.shape)
         self.observations = self._checked_observations(observations)
         self.n_observations = int(self.observations.max()) + 1
 
     @classmethod
     def from_outcomes(
-        cls, next_states: ArrayLike, probabilities: ArrayLike, rewards: Matrices, **options: Unpack[Options]
+        cls, next_states: ArrayLike, probabilities: ArrayLike, rewards: Matrices | ByOutcome, **options: Unpack[Options]
     ) -> Self:
         """From the K outcomes of each move: `next_states` has shape (S, A, K), and `probabilities` broadcasts to it."""
         arrivals = np.asarray(next_states)
@@ -148,23 +155,6 @@ class FiniteMDP:
     def _name(self, move: int) -> str:
         return "state {}, action {}".format(*divmod(move, self.n_actions))
 
-    def _paid(
-        self, table: np.ndarray | sparse.csr_array, rows: np.ndarray, arrivals: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The reward of each outcome, and which moves a reward of -inf forbids."""
-        forbidden = np.zeros(self.n_states * self.n_actions, bool)
-        if sparse.issparse(table) or table.ndim == 3:
-            by_move = table.reshape(len(forbidden), self.n_states)
-            paid = by_move[rows, arrivals] if len(rows) else np.empty(0)
-            forbidden[(by_move == -np.inf).nonzero()[0]] = True
-            forbidden[rows] = False  # where a move has outcomes, only their rewards count
-        elif table.ndim == 2:
-            paid, forbidden = table.ravel()[rows], table.ravel() == -np.inf
-        else:
-            paid = table[arrivals]
-        forbidden[rows[paid == -np.inf]] = True
-        return paid, forbidden.reshape(self.n_states, self.n_actions)
-
     def _checked_available(self, given: ArrayLike | None, forbidden: np.ndarray) -> np.ndarray:
         flags = np.ones(forbidden.shape) if given is None else arrays.as_floats("available", given)
         if flags.shape != forbidden.shape or not ((flags == 0) | (flags == 1)).all():
@@ -184,7 +174,7 @@ class FiniteMDP:
             raise ValueError(f"The probabilities of {self._name(bad[0])} sum to {sums[bad[0]]:.9g}, not 1.{hint}")
         given.data /= np.where(used, sums, 1)[rows]
 
-    def _with_stand_ins(self, given: sparse.csr_array, paid: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
+    def _with_stand_ins(self, given: sparse.csr_array, paid: np.ndarray) -> Outcomes:
         """Rows that are ignored get a stand-in: a free loop, or the first available action."""
         actions = np.where(self.available, np.arange(self.n_actions), self.available.argmax(axis=1)[:, None])
         sources = (actions + self.n_actions * np.arange(self.n_states)[:, None]).ravel()
@@ -197,13 +187,13 @@ class FiniteMDP:
         probabilities, arrivals, paid = given.data[entries], given.indices[entries].astype(np.int32), paid[entries]
         loops = firsts[:-1][ended]
         probabilities[loops], arrivals[loops], paid[loops] = 1, np.flatnonzero(ended) // self.n_actions, 0
-        return sparse.csr_array((probabilities, arrivals, firsts.astype(np.int32)), given.shape), paid
+        return Outcomes(firsts.astype(np.int32), arrivals, probabilities, paid)
 
     def _expected_rewards(self) -> np.ndarray:
-        paid, firsts = self.outcome_rewards, self.transitions.indptr[:-1]
+        paid, firsts = self.outcomes.rewards, self.outcomes.firsts[:-1]
         if len(bad := np.flatnonzero(~np.isfinite(paid))):
             raise ValueError(f"The reward of {self._name(firsts.searchsorted(bad[0], 'right') - 1)} is {paid[bad[0]]}.")
-        means = np.add.reduceat(self.transitions.data * paid, firsts)
+        means = np.add.reduceat(self.outcomes.probabilities * paid, firsts)
         # Clipping keeps a reward that all outcomes share free of rounding.
         means = means.clip(np.minimum.reduceat(paid, firsts), np.maximum.reduceat(paid, firsts))
         return means.reshape(self.n_states, self.n_actions)

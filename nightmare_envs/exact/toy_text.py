@@ -7,6 +7,10 @@ import gymnasium as gym
 import numpy as np
 from scipy import sparse
 
+from nightmare_base.overrides import overridden
+from nightmare_envs.core.dynamics import Dynamics
+from nightmare_envs.exact.arrays import ByOutcome
+
 Outcomes: TypeAlias = Sequence[tuple[float, int, float, bool]]
 Table: TypeAlias = Mapping[int, Mapping[int, Outcomes]] | Sequence[Sequence[Outcomes]]
 """`P[state][action]` lists (probability, next state, reward, terminated)."""
@@ -24,7 +28,7 @@ class Arrays(NamedTuple):
     """A table as arguments of `FiniteMDP`."""
 
     transitions: sparse.csr_array
-    rewards: sparse.csr_array
+    rewards: ByOutcome
     terminal: np.ndarray
     available: np.ndarray
     observations: np.ndarray
@@ -35,12 +39,12 @@ def unchanged(env: gym.Env, remedy: str) -> gym.Env:
     while isinstance(env, gym.Wrapper):
         kind = type(env)
         passive = kind.__name__ in _PASSIVE_WRAPPERS.get(kind.__module__.partition(".")[0], ())
-        if not passive and (kind.step, kind.reset) != (gym.Wrapper.step, gym.Wrapper.reset):
+        if not passive and overridden(env, gym.Wrapper, ["step", "reset"]):
             raise ValueError(f"The wrapper {kind.__name__} may change the MDP. To leave it out, pass env.unwrapped.")
         env = env.env
-    for name in ("step", "advance"):
-        owners = [owner for owner in (env, *type(env).__mro__) if name in vars(owner) and owner is not gym.Env]
-        if sum(not getattr(vars(owner)[name], "__isabstractmethod__", False) for owner in owners) > 1:
+    for name in ("step", "advance", "observe", "nominal", "masks"):
+        # The first class to implement the method follows the table. Those two only declare it.
+        if sum(name in vars(owner) for owner in (env, *type(env).__mro__) if owner not in (gym.Env, Dynamics)) > 1:
             raise ValueError(f"{type(env).__name__} overrides `{name}`, which may change the MDP. If not, {remedy}.")
     if getattr(env, "fickle_passenger", False):
         raise ValueError("Taxi's table leaves out its fickle passenger: make the env with fickle_passenger=False.")
@@ -69,11 +73,11 @@ def read(table: Table, starts: np.ndarray) -> Arrays:
         arrivals, terminal = np.where(diverted, size, arrivals), np.append(terminal, True)
     available = np.zeros((len(terminal), actions.max() + 1), bool)
     available[states, actions] = True
-    places, shape = (states * available.shape[1] + actions, arrivals), (available.size, len(terminal))
-    transitions = sparse.csr_array((probabilities, places), shape)
-    # Outcomes that share a next state are merged, and pay their mean.
-    paid = sparse.csr_array((probabilities / transitions[places] * rewards, places), shape)
-    return Arrays(transitions, paid, terminal, available, np.arange(len(terminal)) % size)
+    moves = states * available.shape[1] + actions
+    order = np.argsort(moves, kind="stable")
+    firsts = moves[order].searchsorted(np.arange(available.size + 1))
+    listed = sparse.csr_array((probabilities[order], arrivals[order], firsts), (available.size, len(terminal)))
+    return Arrays(listed, ByOutcome(rewards[order]), terminal, available, np.arange(len(terminal)) % size)
 
 
 def _entries(table: Table) -> np.ndarray:

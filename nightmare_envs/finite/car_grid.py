@@ -15,7 +15,7 @@ class MountainCarGridEnv(FiniteMDPEnv):
     """The car on a grid of `velocities=57` rows by `positions=73` columns, so that its exact values are known.
 
     A move takes one step of the true car from a grid point, and lands on one of the four points around the result,
-    with the bilinear weights as chances. Each step costs 1, and gamma is 1. It starts at rest, on a point from
+    with the bilinear weights as probabilities. Each step costs 1, and gamma is 1. It starts at rest, on a point from
     -0.6 to -0.4. `coordinates` has each state's position and velocity.
     """
 
@@ -38,13 +38,13 @@ class MountainCarGridEnv(FiniteMDPEnv):
         corner = np.minimum(places.astype(int), sizes - 2)
         offsets, beyond = np.array([[0, 0], [1, 0], [0, 1], [1, 1]]), (places - corner)[:, None]
         arrivals = (corner[:, None] + offsets) @ [1, positions]
-        chances = np.where(offsets, beyond, 1 - beyond).prod(axis=2)
+        probabilities = np.where(offsets, beyond, 1 - beyond).prod(axis=2)
 
         x, speed = self.coordinates[:, 0], np.abs(self.coordinates[:, 1])
         start = (x >= -0.6) & (x <= -0.4) & (speed == speed.min())
         mdp = FiniteMDP.from_outcomes(
             arrivals.reshape(-1, 3, 4),
-            chances.reshape(-1, 3, 4),
+            probabilities.reshape(-1, 3, 4),
             -np.ones(len(rows)),
             start=start / start.sum(),
             terminal=~car.playable(self.coordinates),

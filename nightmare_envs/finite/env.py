@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property, partial
-from typing import Unpack
+from typing import Unpack, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -16,7 +16,8 @@ from nightmare_envs.core.reporting import Level, PolicyForms, ReportFacts
 from nightmare_envs.core.rng import RandomStreams, next_uniform
 from nightmare_envs.core.scenes import Scene
 from nightmare_envs.core.world import World, WorldOptions
-from nightmare_envs.exact.mdp import FiniteMDP
+from nightmare_envs.exact.arrays import Distribution
+from nightmare_envs.exact.mdp import Source, as_mdp
 
 STATE, _KEY = 0, 1
 
@@ -27,18 +28,21 @@ class FiniteMDPEnv(World):
     Start in a chosen state with `reset(options={"state": s})`. `restart="uniform"` covers every live state, and
     `"expert"` is the optimal policy's occupancy. Your own distribution is a probability for each state,
     `{state: probability}`, or a function from a NumPy generator to a state.
+
+    Where the MDP has unavailable actions, the env has `action_masks()`. An agent that takes one all the same gets
+    the state's first available action.
     """
 
     metadata = {**World.metadata, "render_fps": 8}  # noqa: RUF012
     view_name = "nightmare_envs.rendering.graph:GraphView"
     videos_show_policy = True
 
-    def __init__(self, mdp: FiniteMDP, **options: Unpack[WorldOptions]) -> None:
-        if not isinstance(mdp, FiniteMDP):
-            raise ValueError(f"FiniteMDPEnv needs a FiniteMDP, not {type(mdp).__name__}.")
-        self.mdp, matrix = mdp, mdp.transitions
-        self.keyed = matrix.nnz > matrix.shape[0]
-        self._tables = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data, mdp.outcome_rewards
+    def __init__(self, mdp: Source, **options: Unpack[WorldOptions]) -> None:
+        mdp = as_mdp(mdp)
+        self.mdp, (firsts, arrivals, probabilities, rewards) = mdp, mdp.outcomes
+        self.keyed = len(arrivals) > mdp.rewards.size
+        self._tables = firsts.astype(np.int64), arrivals.astype(np.int64), probabilities, rewards
+        self.has_masks = not mdp.available.all() or bool(overridden(self, FiniteMDPEnv, ["masks"]))
         self._nominal = _sampler(mdp.start)
         self._own_observe = bool(overridden(self, FiniteMDPEnv, ["observe"]))
         super().__init__(spaces.Discrete(mdp.n_observations), spaces.Discrete(mdp.n_actions), **options)
@@ -51,12 +55,16 @@ class FiniteMDPEnv(World):
 
     @property
     def restart_distribution(self) -> np.ndarray:
-        """The chance of starting in each state, under this env's `restart` and `nominal_share`."""
+        """The probability of starting in each state, under this env's `restart` and `nominal_share`."""
         restart, share = self.restarts.restart, self.restarts.nominal_share
         if callable(restart):
             raise ValueError("A restart given as a function has no known probabilities: give them as an array.")
-        chances = self._named(restart) if isinstance(restart, str) else self.mdp.distribution("restart", restart)
-        return share * self.mdp.start + (1 - share) * chances
+        probabilities = (
+            self._named(restart)
+            if isinstance(restart, str)
+            else self.mdp.distribution("restart", cast(Distribution, restart))
+        )
+        return share * self.mdp.start + (1 - share) * probabilities
 
     @property
     def mismatch_coefficient(self) -> float:
@@ -72,6 +80,9 @@ class FiniteMDPEnv(World):
     def observe(self, states: np.ndarray) -> np.ndarray:
         return self.mdp.observations[states[:, STATE]]
 
+    def masks(self, states: np.ndarray) -> np.ndarray:
+        return self.mdp.available[states[:, STATE]]
+
     def nominal(self, rng: RandomStreams) -> np.ndarray:
         return self._nominal(rng)
 
@@ -82,7 +93,7 @@ class FiniteMDPEnv(World):
         return self._expert(rng)
 
     def own_restart(self, states: object) -> Sampler:
-        return _sampler(self.mdp.distribution("restart", states))
+        return _sampler(self.mdp.distribution("restart", cast(Distribution, states)))
 
     def parse_state(self, state: object) -> np.ndarray:
         return to_rows(whole_number("state", state, 0, self.mdp.n_states - 1))[0]
@@ -100,11 +111,7 @@ class FiniteMDPEnv(World):
     def controller(self, name: str | Mapping[str, float]) -> Controller:
         """`"expert"`: an optimal policy, which sees the true state."""
         one_of("controller", name, self.controller_names)
-        optimal = exact.policy_iteration(self.mdp).policy
-        costs = np.zeros(optimal.shape)
-        if self.mdp.gamma == 1:  # where waiting is free, only the quickest of the optimal actions surely arrives
-            costs = (self.mdp.transitions @ exact.first_passage_times(self.mdp, optimal)).reshape(optimal.shape)
-        actions = np.where(optimal > 0, costs, np.inf).argmin(axis=1)
+        actions = np.asarray(exact.solve(self.mdp, tolerance=0).actions)
         return lambda states: actions[states[:, STATE]]
 
     @property
@@ -116,12 +123,13 @@ class FiniteMDPEnv(World):
         if not self.follows_mdp:
             return ReportFacts()
         mdp, reference, note = self.mdp, None, ""
-        if mdp.n_observations < mdp.n_states:
+        live = mdp.observations[~mdp.terminal]
+        if len(np.unique(live)) < len(live):
             summed = mdp.replace(gamma=1)
             best = exact.expected_return(summed, exact.best_reactive(summed, limit), limit)
             reference = Level(best, "best reactive policy")
         if mdp.gamma < 1:
-            best = mdp.start @ exact.policy_iteration(mdp).values
+            best = mdp.start @ exact.solve(mdp).values
             note = f"The exact value is discounted by {mdp.gamma:g}; the optimum is {best:,.4g}."
         return ReportFacts(reference=reference, columns={"exact_value": "Exact value"}, note=note)
 
@@ -132,10 +140,11 @@ class FiniteMDPEnv(World):
         return f"The mismatch coefficient of its starts is {f'{coefficient:,.4g}' if coefficient < np.inf else missed}."
 
     def measure(self, policy: PolicyForms, limit: int | None, seed: int) -> dict[str, object]:
-        if not self.follows_mdp or (table := policy.as_table()) is None:
+        masks = exact.uniform_policy(self.mdp) > 0 if self.has_masks else None
+        if not self.follows_mdp or (table := policy.as_table(masks)) is None:
             return {}
         horizon = limit if self.mdp.gamma == 1 else None
-        return {"exact_value": exact.expected_return(self.mdp, table, horizon), "table": table}
+        return {"exact_value": exact.expected_return(self.mdp, exact.by_observation(table), horizon), "table": table}
 
     def text(self, scene: Scene) -> str:
         return f"state {scene.states[-1, STATE]}, return {scene.score:g}"
@@ -161,9 +170,9 @@ def to_rows(states: int | np.ndarray) -> np.ndarray:
     return rows
 
 
-def _sampler(chances: np.ndarray) -> Sampler:
-    support = np.flatnonzero(chances)
-    return partial(_draw, to_rows(support), chances[support].cumsum()[:-1])
+def _sampler(probabilities: np.ndarray) -> Sampler:
+    support = np.flatnonzero(probabilities)
+    return partial(_draw, to_rows(support), probabilities[support].cumsum()[:-1])
 
 
 def _draw(rows: np.ndarray, thresholds: np.ndarray, rng: RandomStreams) -> np.ndarray:
@@ -176,7 +185,7 @@ def _draw(rows: np.ndarray, thresholds: np.ndarray, rng: RandomStreams) -> np.nd
 def _advance(
     first_outcome: np.ndarray,
     arrivals: np.ndarray,
-    chances: np.ndarray,
+    probabilities: np.ndarray,
     pay: np.ndarray,
     terminal: np.ndarray,
     seen: np.ndarray,
@@ -193,7 +202,7 @@ def _advance(
         if outcome < last:
             left = next_uniform(states[i], _KEY)
             for candidate in range(outcome, last):
-                left -= chances[candidate]
+                left -= probabilities[candidate]
                 outcome += left >= 0
         states[i, STATE] = arrival = arrivals[outcome]
         observations[i], rewards[i], terminated[i] = seen[arrival], pay[outcome], terminal[arrival]

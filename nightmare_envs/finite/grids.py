@@ -1,16 +1,17 @@
 """The worlds on a grid, where a state is row x width + column."""
 
-from collections.abc import Iterable
 from typing import Unpack
 
 import numpy as np
 
-from nightmare_base.arguments import real_number, whole_number
+from nightmare_base.arguments import one_of, real_number, whole_number
 from nightmare_envs.core.scenes import Scene
-from nightmare_envs.core.validation import text_grid
+from nightmare_envs.core.validation import Grid
 from nightmare_envs.core.world import WorldOptions
+from nightmare_envs.exact.arrays import ByOutcome
 from nightmare_envs.exact.mdp import FiniteMDP
 from nightmare_envs.finite.env import STATE, FiniteMDPEnv
+from nightmare_envs.finite.maps import Legend, Map
 
 RING = """
     .....................
@@ -31,7 +32,8 @@ RING = """
     .....................
     ....S................
 """
-MAX_CELLS = 10**6
+_SLIPS = {"any": np.full((4, 4), 1 / 4), "sides": np.indices((4, 4)).sum(axis=0) % 2 / 2}
+"""For each chosen move, the probability of each move that may replace it."""
 
 
 class GridEnv(FiniteMDPEnv):
@@ -45,12 +47,12 @@ class GridEnv(FiniteMDPEnv):
         cells.flat[scene.states[-1, STATE]] = "@"
         return "\n".join([*map("".join, cells), f"return {scene.score:g}"])
 
-    def _arrivals(self) -> np.ndarray:
+    def _arrivals(self, walls: np.ndarray | None = None) -> np.ndarray:
         """Where each move leads from each state, of shape (states, moves). Edges and walls block."""
         here = np.arange(self.cells.size)[:, None]
         (height, width), (down, right) = self.cells.shape, np.transpose(self.moves)
         there = (here // width + down).clip(0, height - 1) * width + (here % width + right).clip(0, width - 1)
-        return np.where(self.cells.flat[there] == "#", here, there)
+        return there if walls is None else np.where(walls[there], here, there)
 
 
 class RingOfFireEnv(GridEnv):
@@ -59,25 +61,43 @@ class RingOfFireEnv(GridEnv):
     The actions are up, right, down and left; the edge blocks. A move onto `g` pays 1 and onto `G` 100, and both
     end the episode. A move onto `F` costs 10, and the episode goes on. Gamma is 0.99. The best return is 90.
 
-    `layout=` takes your own map as text, of up to a million cells: `S` is a start, `.` floor and `#` a wall.
-    `slip=` is the chance that a uniformly random move replaces the chosen one.
+    `layout=` takes your own map of up to a million cells, where `S` is a start, `.` floor and `#` a wall.
+    `legend=`, `step_reward=` and `gamma=` give it your own letters and rewards: see [maps](maps.md). `slip=` is the
+    probability that a random move replaces the chosen one: any of the four, or with `slip_to="sides"` one of the two
+    at right angles.
     """
 
-    view_name = "nightmare_envs.rendering.grids:RingView"
+    view_name = "nightmare_envs.rendering.grids:MapView"
     moves = (-1, 0), (0, 1), (1, 0), (0, -1)
 
-    def __init__(self, layout: str | Iterable[str] = RING, slip: float = 0.0, **options: Unpack[WorldOptions]) -> None:
-        self.cells = np.array([list(row) for row in text_grid("map", layout, ".SgGF#")], str)
-        cells, slip = self.cells.ravel(), real_number("slip", slip, 0, 1)
-        if "S" not in cells:
-            raise ValueError("The map has no start: put an S on it.")
-        whole_number("The map's number of cells", cells.size, 1, MAX_CELLS)
+    def __init__(
+        self,
+        layout: Grid = RING,
+        slip: float = 0.0,
+        *,
+        legend: Legend | None = None,
+        step_reward: float = 0.0,
+        gamma: float = 0.99,
+        slip_to: str = "any",
+        **options: Unpack[WorldOptions],
+    ) -> None:
+        self.map = chart = Map(layout, legend, step_reward)
+        self.cells, slip = chart.cells, real_number("slip", slip, 0, 1)
+        slips = _SLIPS[one_of("slip_to", slip_to, _SLIPS)]
+        starts, arrivals = chart.where("start"), self._arrivals(chart.where("wall"))[:, None].repeat(4, axis=1)
+        rewards: np.ndarray | ByOutcome = chart.rewards
+        if (cliffs := chart.where("cliff")).any():
+            rewards, arrivals = (
+                ByOutcome(chart.rewards[arrivals]),
+                np.where(cliffs[arrivals], starts.argmax(), arrivals),
+            )
         mdp = FiniteMDP.from_outcomes(
-            self._arrivals()[:, None].repeat(4, axis=1),
-            (1 - slip) * np.eye(4) + slip / 4,
-            np.select([cells == "g", cells == "G", cells == "F"], [1, 100, -10]),
-            start=(cells == "S") / (cells == "S").sum(),
-            terminal=np.isin(cells, list("gG#")),  # nothing enters a wall, and so no restart does
+            arrivals,
+            (1 - slip) * np.eye(4) + slip * slips,
+            rewards,
+            start=starts / starts.sum(),
+            terminal=chart.where("end", "wall", "cliff"),  # nothing stands on the last two, and so no restart does
+            gamma=gamma,
         )
         super().__init__(mdp, **options)
 

@@ -1,6 +1,6 @@
 """Finite worlds as states joined by arrows: a user's own MDP, the chain, the corridor and the two states."""
 
-from collections.abc import Set
+from collections.abc import Callable, Set
 from functools import cached_property
 from itertools import pairwise
 
@@ -9,6 +9,7 @@ import pygame
 from pygame import Surface
 
 from nightmare_envs.core.scenes import Scene
+from nightmare_envs.exact.graphs import mixture
 from nightmare_envs.finite.env import STATE, to_rows
 from nightmare_envs.rendering import paint
 from nightmare_envs.rendering.view import View
@@ -43,10 +44,11 @@ class GraphView(View):
         colours = np.tile(paint.PANEL, (len(shown), 1))
         if self.overlay.value is not None:
             colours = paint.heat(self.overlay.values(self.world, to_rows(shown)))
+        endings = self._endings()
         for state, colour in zip(shown, colours.tolist(), strict=True):
             centre = self.centres[state]
             if mdp.terminal[state]:
-                paint.coin(surface, centre, self.radius)
+                paint.ENDINGS[endings(state)](surface, centre, self.radius)
                 continue
             paint.disc(surface, centre, self.radius, paint.mix(paint.LINE, paint.FAINT, 0.5))
             paint.disc(surface, centre, self.radius - 2, colour)
@@ -70,13 +72,25 @@ class GraphView(View):
         keys = self.keys[: self.world.mdp.n_actions]
         return keys.index(pressed) if pressed in keys else None
 
+    def _endings(self) -> Callable[[int], str]:
+        """The picture for a terminal state, by what the moves into it pay."""
+        mdp = self.world.mdp
+        firsts, arrivals, probabilities, rewards = mdp.outcomes
+        weights = probabilities * (mdp.available & ~mdp.terminal[:, None]).ravel().repeat(np.diff(firsts))
+        entries = np.bincount(arrivals, weights, mdp.n_states)
+        means = (np.bincount(arrivals, weights * rewards, mdp.n_states) / np.where(entries, entries, 1)).astype("f4")
+        steps = rewards[(weights > 0) & ~mdp.terminal[arrivals]]
+        usual, best = np.float32(np.median(steps) if len(steps) else 0), means[mdp.terminal & (entries > 0)]
+        highest = float(best.max(initial=-np.inf))
+        return lambda state: paint.ending(float(means[state]), float(usual), highest)
+
     def _draw_moves(self, surface: Surface) -> None:
-        """Each arrow is as bright and thick as its chance, under the overlaid policy or the uniform one."""
+        """Each arrow is as bright and thick as its probability, under the overlaid policy or the uniform one."""
         mdp, overlaid = self.world.mdp, self.overlay.policy is not None
         if mdp.transitions.nnz > _MAX_DRAWN_MOVES:
             return
-        chances = self.overlay.chances(self.world) if overlaid else np.full(mdp.rewards.shape, 1 / mdp.n_actions)
-        flows = np.einsum("sa,sat->st", chances, mdp.transitions.toarray().reshape(*chances.shape, -1))
+        weights = mdp.available * (self.overlay.chances(self.world) if overlaid else 1.0)
+        flows = mixture(mdp.transitions, weights / weights.sum(axis=1, keepdims=True).clip(1e-300)).toarray()
         for source, sink in np.argwhere((flows > 0.005) & ~mdp.terminal[:, None]):
             curve, flow = self._curve(source, sink), flows[source, sink]
             colour = paint.mix(paint.LINE, paint.INK if overlaid else paint.FAINT, flow)

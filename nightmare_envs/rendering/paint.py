@@ -6,18 +6,19 @@ from functools import lru_cache
 from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pygame
 from pygame import Surface, Vector2
 
 Colour = tuple[int, int, int]
-Point = Any
+Point: TypeAlias = Sequence[float] | np.ndarray | Vector2
 
 NIGHT, PANEL, LINE = (17, 19, 31), (27, 30, 47), (44, 49, 73)
 INK, FAINT = (236, 238, 246), (140, 147, 176)
 AGENT, GOLD, FIRE, GOOD, START = (92, 214, 255), (255, 205, 66), (255, 96, 54), (96, 220, 140), (214, 130, 255)
+ABYSS = 4, 4, 9
 _HEAT = np.array([(74, 22, 52), (34, 36, 66), (26, 84, 104), (44, 140, 112)])
 
 
@@ -36,8 +37,11 @@ def heat(values: np.ndarray) -> np.ndarray:
 def _lettering(text: str, size: int, colour: Colour, bold: bool) -> Surface:
     # Surfaces are cached and fonts are not: a font dies when any other env calls pygame.quit().
     pygame.font.init()
-    matplotlib: Any = find_spec("matplotlib")  # it ships DejaVu, which this finds without importing it
-    file = Path(matplotlib.origin).parent / f"mpl-data/fonts/ttf/DejaVuSans{'-Bold' if bold else ''}.ttf"
+    matplotlib = find_spec("matplotlib")  # it ships DejaVu, which this finds without importing it
+    file = (
+        Path(str(matplotlib and matplotlib.origin)).parent
+        / f"mpl-data/fonts/ttf/DejaVuSans{'-Bold' if bold else ''}.ttf"
+    )
     return pygame.Font(file, size).render(text, True, colour)
 
 
@@ -100,10 +104,10 @@ def trail(surface: Surface, points: np.ndarray, colour: Colour = AGENT, width: i
             pygame.draw.lines(surface, shade, False, points[first : last + 1].tolist(), width)
 
 
-def shares(surface: Surface, centres: np.ndarray, chances: np.ndarray, radius: float) -> None:
-    """A ring at each place, with an area in proportion to its chance."""
-    for place in np.flatnonzero(chances):
-        disc(surface, centres[place], radius * (chances[place] / chances.max()) ** 0.5, START, 2)
+def shares(surface: Surface, centres: np.ndarray, probabilities: np.ndarray, radius: float) -> None:
+    """A ring at each place, with an area in proportion to its probability."""
+    for place in np.flatnonzero(probabilities):
+        disc(surface, centres[place], radius * (probabilities[place] / probabilities.max()) ** 0.5, START, 2)
 
 
 def agent(surface: Surface, centre: Point, radius: float) -> None:
@@ -119,6 +123,54 @@ def coin(surface: Surface, centre: Point, radius: float) -> None:
     disc(surface, centre, radius, mix(GOLD, FIRE, 0.3))
     disc(surface, centre, 0.78 * radius, GOLD)
     disc(surface, (centre[0] - 0.3 * radius, centre[1] - 0.3 * radius), 0.18 * radius, INK)
+
+
+def pit(surface: Surface, centre: Point, radius: float) -> None:
+    disc(surface, centre, 0.92 * radius, mix(PANEL, FIRE, 0.55))
+    disc(surface, centre, 0.8 * radius, mix(ABYSS, FIRE, 0.16))
+    disc(surface, (centre[0], centre[1] + 0.1 * radius), 0.66 * radius, ABYSS)
+
+
+def flag(surface: Surface, centre: Point, radius: float) -> None:
+    foot, top, tip, hem = _placed([(-0.4, 0.75), (-0.4, -0.8), (0.7, -0.38), (-0.4, 0.05)], centre, radius)
+    glow(surface, centre, 2.2 * radius, GOOD, 110)
+    polygon(surface, [top, tip, hem], GOOD)
+    stroke(surface, foot, top, max(0.12 * radius, 1), INK)
+
+
+ENDINGS = {"coin": coin, "pit": pit, "flag": flag}
+
+
+def ending(reward: float, usual: float, best: float) -> str:
+    """The picture for an end that pays `reward`, where other steps pay `usual` and the best end pays `best`."""
+    if reward > 0:
+        return "coin"
+    return "pit" if reward < min(usual, 0) or (reward < best and reward <= max(usual, 0)) else "flag"
+
+
+def cliff(surface: Surface, centre: Point, radius: float) -> None:
+    """Jagged rocks far below."""
+    rocks = [(-1, 1), (-0.66, 0), (-0.36, 0.6), (0, -0.55), (0.36, 0.6), (0.66, -0.1), (1, 1)]
+    polygon(surface, _placed(rocks, centre, radius), mix(PANEL, FIRE, 0.55))
+
+
+def gem(surface: Surface, centre: Point, radius: float) -> None:
+    polygon(surface, _placed([(0, -0.6), (0.45, 0), (0, 0.6), (-0.45, 0)], centre, radius), GOOD)
+
+
+def start_mark(surface: Surface, centre: Point, radius: float) -> None:
+    disc(surface, centre, radius / 1.2, FAINT, 1)
+
+
+def tag(surface: Surface, text: str, centre: Point) -> None:
+    """Small text on a dark plate, legible over any picture."""
+    plate = _lettering(text, 10, INK, False).get_rect(center=(round(centre[0]), round(centre[1])))
+    pygame.draw.rect(surface, NIGHT, plate.inflate(4, -1), border_radius=4)
+    surface.blit(_lettering(text, 10, INK, False), plate)
+
+
+def _placed(shape: Sequence[Point], centre: Point, radius: float) -> list[Point]:
+    return [(centre[0] + radius * x, centre[1] + radius * y) for x, y in shape]
 
 
 @lru_cache(maxsize=256)

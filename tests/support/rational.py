@@ -10,7 +10,7 @@ SCALES = 1e-200, 1e-60, 1e-9, 1.0, 1e6, 1e15
 
 
 def wild_mdp(seed, gamma, states=6, actions=3):
-    """Sparse moves in quarters, with loops, ties, barred actions, and rewards whose scale differs by state and action."""
+    """Sparse moves in quarters, with loops, ties, barred actions, and rewards whose scales differ widely."""
     generator = np.random.default_rng(seed)
     shape = states, actions
     arrivals = generator.integers(states, size=(*shape, 4))

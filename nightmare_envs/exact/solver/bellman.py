@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from nightmare_envs.core.jit import kernel
+from nightmare_envs.exact.solver import ranking
 from nightmare_envs.exact.solver.model import Answer, Model
+from nightmare_envs.exact.solver.ranking import TIE, action_value
 
 ROUNDING = 2.0**-50
 """A residual below this share of the terms that make it up is rounding."""
-TIE = 2.0**-44
-"""Action values that differ by less than this share are equal, whatever the tolerance."""
 TINY = 1e-305
-_TIE_RESIDUALS, _BLOCK = 4, 1024
+_TIE_RESIDUALS = 4
 
 
 class Accuracy(NamedTuple):
@@ -39,20 +39,14 @@ def accuracy_for(tolerance: float, steps: float, values: np.ndarray) -> Accuracy
 
 
 class Greedy:
-    """Backs up one guess at the values after another, and keeps the best actions and the residuals of the last.
-
-    An action's value rises by no more than the greatest rise of any state's. So a ceiling is kept for each, and an
-    action whose ceiling is below the value of the state's present action is passed over unread. So is a whole state,
-    if the highest of those ceilings, its runner-up, is.
-    """
+    """Backs up one guess at the values after another, and keeps the best actions and the residuals of the last."""
 
     def __init__(self, model: Model) -> None:
         self.model, size = model, len(model.terminal)
-        self.values, self.backed_up, self.actions = np.zeros(size), np.zeros(size), model.rewards.argmax(axis=1)
+        self._ranking, self._rivals = ranking.by_reward(model), ranking.room_for_rivals(model)
+        self.values, self.backed_up, self.actions = np.zeros(size), self._ranking.best, self._ranking.actions
         self.residual, self.excess = math.inf, math.inf
-        self._runners_up, self._rivals = np.full(size, np.inf), np.empty((2, _BLOCK + model.rewards.shape[1]), np.uint32)
-        self._ceilings, self._rise, self._moved = model.rewards.copy(), 0.0, 0.0
-        self._accuracy = Accuracy(0.0, 0.0)
+        self._rise, self._moved, self._accuracy = 0.0, 0.0, Accuracy(0.0, 0.0)
 
     def accepts(self, values: np.ndarray, accuracy: Accuracy, primed: bool = False) -> bool:
         """Back up the values. `excess` becomes the greatest ratio of a residual to what is allowed in its state.
@@ -63,10 +57,10 @@ class Greedy:
         rise, moved = _follow(self.values, values)
         self._rise, self._moved, self._accuracy = self._rise + model.gamma * rise, self._moved + moved, accuracy
         if not primed:
-            _prime(model, self.values, *results)
-        # Ceilings are stored less the rise so far, which costs them digits in proportion to all the moves.
+            ranking.prime(model, self.values, *results)
+        # Ceilings lose digits in proportion to how far the values have moved in all.
         margin = _TIE_RESIDUALS * accuracy.absolute + TIE * self._moved
-        _improve(model, self.values, self._ceilings, self._rise, margin, self._rivals, self._runners_up, *results)
+        ranking.improve(model, self.values, self._ranking, self._rivals, self._rise, margin)
         self.residual, self.excess = _residuals(model, self.values, accuracy, *results)
         return self.excess <= 1
 
@@ -79,7 +73,15 @@ class Greedy:
     def optimal(self) -> np.ndarray:
         """Which actions the last backup could not tell from the best."""
         optimal = np.zeros(self.model.rewards.shape, bool)
-        _mark_ties(self.model, self.values, self._accuracy, self._runners_up + self._rise + TIE * self._moved, self.actions, self.backed_up, optimal)
+        _mark_ties(
+            self.model,
+            self.values,
+            self._accuracy,
+            self._ranking.runners_up + self._rise + TIE * self._moved,
+            self.actions,
+            self.backed_up,
+            optimal,
+        )
         return optimal
 
     def answer(self, steps: float) -> Answer:
@@ -93,62 +95,12 @@ def allowed_residual(accuracy: Accuracy, value: float, size: float) -> float:
 
 
 @kernel
-def action_value(model: Model, values: np.ndarray, state: int, action: int) -> float:
-    move, total = np.uint64(state * model.rewards.shape[1] + action), 0.0
-    for outcome in range(model.firsts[move], model.firsts[move + np.uint64(1)]):
-        total += model.probabilities[outcome] * values[model.arrivals[outcome]]
-    return model.rewards[state, action] + model.gamma * total
-
-
-@kernel
 def _size(model: Model, values: np.ndarray, state: int, action: int) -> float:
     """The magnitudes in an action's value, weighted for how rounding grows with the number of outcomes."""
     move, total = state * model.rewards.shape[1] + action, 0.0
     for outcome in range(model.firsts[move], model.firsts[move + 1]):
         total += model.probabilities[outcome] * abs(values[model.arrivals[outcome]])
     return abs(model.rewards[state, action]) + total * math.sqrt(1 + (model.firsts[move + 1] - model.firsts[move]) / 4)
-
-
-@kernel
-def _prime(model: Model, values: np.ndarray, actions: np.ndarray, best: np.ndarray) -> None:
-    for state in range(len(values)):
-        best[state] = action_value(model, values, state, actions[state])
-
-
-@kernel
-def _improve(
-    model: Model,
-    values: np.ndarray,
-    ceilings: np.ndarray,
-    rise: float,
-    margin: float,
-    rivals: np.ndarray,
-    runners_up: np.ndarray,
-    actions: np.ndarray,
-    best: np.ndarray,
-) -> None:
-    """Rivals are first listed and then read, both without branching, so that the processor can read far ahead."""
-    state, size, rival_states, rival_actions = np.uint64(0), np.uint64(len(values)), rivals[0], rivals[1]
-    while state < size:
-        count = np.uint64(0)
-        while state < size and count < np.uint64(_BLOCK):
-            bar = best[state] - 2 * TIE * abs(best[state]) - margin - rise
-            if runners_up[state] >= bar:
-                present, highest = np.uint64(actions[state]), -np.inf
-                for action in range(np.uint64(ceilings.shape[1])):
-                    ceiling = ceilings[state, action] if action != present else -np.inf
-                    rival_states[count], rival_actions[count] = state, action
-                    count += np.uint64(ceiling >= bar)
-                    highest = max(highest, ceiling if ceiling < bar else -np.inf)
-                runners_up[state] = highest
-            state += np.uint64(1)
-        for index in range(count):
-            owner, rival = rival_states[index], rival_actions[index]
-            value, held, present = action_value(model, values, owner, rival), best[owner], np.uint32(actions[owner])
-            winner = rival if value > held else present
-            ceiling = min(value, held) - rise
-            ceilings[owner, rival ^ present ^ winner], runners_up[owner] = ceiling, max(runners_up[owner], ceiling)
-            actions[owner], best[owner] = winner, max(value, held)
 
 
 @kernel

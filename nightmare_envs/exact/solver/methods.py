@@ -7,8 +7,9 @@ import numpy as np
 
 from nightmare_envs.exact.linear import MAX_STEPS, Resolvent, Unanswerable
 from nightmare_envs.exact.solver import endings, mixing
-from nightmare_envs.exact.solver.bellman import TIE, Accuracy, Greedy, accuracy_for
+from nightmare_envs.exact.solver.bellman import Accuracy, Greedy, accuracy_for
 from nightmare_envs.exact.solver.model import Answer, Model, best_rewards, chain_of, expected
+from nightmare_envs.exact.solver.ranking import TIE
 from nightmare_envs.exact.solver.wavefront import Wavefront
 
 MAX_SWEPT_STEPS = 1e6

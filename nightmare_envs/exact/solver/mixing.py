@@ -14,7 +14,6 @@ from nightmare_envs.exact.solver.packed import Packed, allocate, pack, value_at
 _MAX_ROUNDS, _MAX_SWEEPS, _PATIENCE, _SLOWEST_RATE, _BALL = 40, 400, 8, 0.93, 256
 
 
-K=[.1,.7,0]
 def may_mix(model: Model) -> bool:
     """False where episodes end and the states near one state have few new neighbours, as on a grid."""
     if not model.terminal.any():
@@ -30,7 +29,10 @@ def converge(greedy: Greedy, tolerance: float, steps: float) -> bool:
     _repack(model, packed, greedy.actions)
     # What one sweep does to an error of 1 in every state tells how much common error a sweep's change stands for.
     response = -_sweep(packed._replace(rewards=values), live.copy())[0]
-    reduction, enough = K[0], 0.0
+    if not model.terminal.any():  # from the right level, the first sweeps leave no slope along the order of the states
+        values += packed.rewards / packed.repeats
+        values += model.gamma * steps * values.mean()
+    reduction, enough = 0.3, 0.0
     for _ in range(_MAX_ROUNDS):
         if not (response > 0 and _evaluate(packed, values, live, response, reduction, enough)):
             return False
@@ -39,8 +41,8 @@ def converge(greedy: Greedy, tolerance: float, steps: float) -> bool:
             return True
         # The fewer actions change, the more it pays to evaluate the policy well.
         changed = _repack(model, packed, greedy.actions)
-        reduction = max((changed / len(values)) ** K[1],K[2]*(changed>0))
-        values[:], enough = greedy.backed_up, 0.5 * greedy.residual / greedy.excess
+        reduction = (changed / len(values)) ** 0.5
+        values[:], enough = greedy.backed_up, greedy.residual / greedy.excess
     return False
 
 

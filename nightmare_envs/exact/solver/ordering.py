@@ -104,7 +104,7 @@ def _tell_sources(
     """Returns the new size of the heap."""
     for index in range(sources.firsts[state], sources.firsts[state + 1]):
         move = sources.moves[index]
-        source = np.uint32(move // np.uint32(model.rewards.shape[1]))
+        source = int(np.uint32(move // np.uint32(model.rewards.shape[1])))
         spot = heap.places[source]
         if spot != _SETTLED:
             weight = model.gamma * sources.probabilities[index]

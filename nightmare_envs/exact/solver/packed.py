@@ -67,6 +67,6 @@ def _make_room(model: Model, states: np.ndarray, firsts: np.ndarray) -> int:
         firsts[place], longest = room, 0
         moves = model.firsts[state * n_actions : (state + 1) * n_actions + 1]
         for action in range(n_actions):
-            longest = max(longest, np.int64(moves[action + 1] - moves[action]))
+            longest = max(longest, int(np.int64(moves[action + 1] - moves[action])))
         room += longest
     return room

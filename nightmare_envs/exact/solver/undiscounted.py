@@ -11,7 +11,7 @@ from nightmare_envs.exact.solver.model import Answer, Model, expected, matrix_of
 def optimize(model: Model, tolerance: float, starts: np.ndarray) -> Answer:
     """States that have no optimum are set aside, unless they are `starts`."""
     safe, available = endings.safe_moves(model), model.rewards > -np.inf
-    solvable = safe.any(axis=1)
+    solvable = np.asarray(safe.any(axis=1))
     if len(bad := np.flatnonzero(starts & ~solvable)):
         raise Unanswerable(
             f"There is no optimum, since from state {bad[0]} every policy may be one that never ends: mark the "

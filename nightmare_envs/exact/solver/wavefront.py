@@ -55,7 +55,7 @@ def _slide(model: Model, packed: Packed, levels: np.ndarray, values: np.ndarray,
                 moved = _evaluate(packed, values, accuracy, start, stop, leaving)
             if due or not moved:
                 moved = _improve(model, packed, values, accuracy, start, stop)
-            rear, updates = rear + (leaving and not moved), updates + np.int64(stop - start)
+            rear, updates = rear + (leaving and not moved), updates + int(np.int64(stop - start))
         sweep += 1
     return updates
 
