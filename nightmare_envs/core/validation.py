@@ -5,7 +5,6 @@ import os
 import re
 import textwrap
 from collections.abc import Iterable
-from itertools import zip_longest
 from pathlib import Path
 from typing import TypeAlias
 
@@ -56,8 +55,9 @@ def grid_rows(what: str, given: Grid, letters: str) -> list[str]:
             [cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)
         ]
         # Spreadsheets pad with empty rows and columns. Any other empty cell stays, as a space.
-        columns = [column for column in zip_longest(*filter(any, cells), fillvalue="") if any(column)]
-        return [_as_text(what, [cell or " " for cell in row]) for row in zip(*columns, strict=True)]
+        padded = "\n".join(_as_text(what, [cell or " " for cell in row]) for row in filter(any, cells))
+        rows = [row.rstrip() for row in textwrap.dedent(padded).splitlines()]
+        return [row.ljust(max(map(len, rows))) for row in rows]
     spaced = " " not in letters and all(len(cell) == 1 for line in lines for cell in line.split())
     return ["".join(line.split()) for line in lines] if spaced else lines
 

@@ -91,6 +91,7 @@ def test_a_map_reads_alike_in_every_form(layout, tmp_path):
     [
         ("s..g", {}, "all in one case"),
         ("S,,G\n.,.,.", {}, "Row 0 .* ' '"),
+        ("S,,G\n.,,.", {}, "Row 0 .* ' '"),
         ("#S  G#", {}, "Row 0 .* ' '"),
         ("map.txt", {}, "pathlib.Path"),
         ([["S", "10"]], {}, "one letter"),
