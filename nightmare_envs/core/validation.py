@@ -23,7 +23,11 @@ def text_grid(what: str, given: Grid, letters: str, width: int | None = None) ->
     Indentation, blank lines, line ends and a byte order mark are dropped, and so are spaces, tabs, commas, semicolons
     or bars between the cells. A letter in the wrong case is put right where that is unambiguous.
     """
-    rows = _in_known_case(what, grid_rows(what, given, letters), letters)
+    return checked_grid(what, grid_rows(what, given, letters), letters, width)
+
+
+def checked_grid(what: str, rows: list[str], letters: str, width: int | None = None) -> list[str]:
+    rows = _in_known_case(what, rows, letters)
     for number, row in enumerate(rows):
         if unknown := set(row) - set(letters):
             hint = " To read a file, pass a pathlib.Path." * (len(rows) == 1 and bool(re.search(r"\w\.\w\w+$", row)))

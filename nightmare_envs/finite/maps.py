@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from nightmare_base.arguments import one_of, real_number, whole_number
-from nightmare_envs.core.validation import Grid, grid_rows, text_grid
+from nightmare_envs.core.validation import Grid, checked_grid, grid_rows
 
 Meaning: TypeAlias = float | str | Sequence[float | str]
 """A reward, a kind of cell, or both."""
@@ -36,7 +36,7 @@ class Map:
         rows = grid_rows("map", layout, "".join(own))
         name = one_of("legend", legend.lower(), LEGENDS) if isinstance(legend, str) else _implied_legend(rows, own)
         meanings = {**LEGENDS[name], **own}
-        rows = text_grid("map", rows, "".join(meanings))
+        rows = checked_grid("map", rows, "".join(meanings))
         whole_number("The map's number of cells", sum(map(len, rows)), 0, MAX_CELLS)
         self.cells = np.array([list(row) for row in rows], str)
         known = {letter: _cell(letter, meaning, self.step_reward) for letter, meaning in meanings.items()}
@@ -70,10 +70,11 @@ def _own_letters(legend: Legend | None) -> dict[str, Meaning]:
 
 
 def _implied_legend(rows: list[str], own: Mapping[str, Meaning]) -> str:
-    """F is fire in the ring and floor on the lake. Only a lake has holes, and nothing but its four letters."""
+    """F is fire in the ring and floor on the lake. A lake has holes, and none of the ring's other letters."""
     letters = {letter.upper() for letter in set().union(*rows)}
-    has_holes = "H" in letters and not {"H", "h"} & set(own)
-    return "frozenlake" if has_holes and letters - {key.upper() for key in own} <= set("SFHG") else "ring"
+    left = letters - {key.upper() for key in own}
+    is_lake = "H" in letters and bool(left & set("FH")) and left <= set("SFHG")
+    return "frozenlake" if is_lake else "ring"
 
 
 def _cell(letter: str, meaning: Meaning, step_reward: float) -> Cell:

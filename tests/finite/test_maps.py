@@ -33,6 +33,7 @@ def test_frozen_lakes_maps_load_as_they_are(name, slippery):
 def test_f_is_fire_unless_the_map_is_a_lake():
     assert exact.solve(make("SFG", gamma=1)).values[0] == 90
     assert exact.solve(make("SFG", gamma=1, legend="FrozenLake")).values[0] == 1
+    assert exact.solve(make("HSFG", gamma=1, legend={"H": (-1, "end")})).values[1] == 1
 
 
 @pytest.mark.parametrize("slip", [0, 2 / 3])
