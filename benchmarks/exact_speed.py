@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 
 from nightmare_envs import FiniteMDP, exact
 
-TOLERANCE, TARGET = 1e-8, 2
+TOLERANCE, TARGET, ROUNDS, SECONDS_A_CASE = 1e-8, 2, 9, 8
 PATIENCE = 10
 """A peer is stopped once it has taken this many times as long as ours, and at least a second."""
 MAX_OUTCOMES, MAX_LISTED_OUTCOMES = 6 * 10**7, 6 * 10**6
@@ -80,8 +80,10 @@ def race(mdp: FiniteMDP) -> str:
     limit = max(PATIENCE * first, 1)
     running = {name: make for name, make in makers.items() if name == "ours" or finishes(make(), limit)}
     times: dict[str, list[float]] = {name: [] for name in running}
-    for _ in range(9 if mdp.n_states < 50_000 else 3 if mdp.n_states < 500_000 else 1):
+    while len(times["ours"]) < ROUNDS and sum(map(sum, times.values())) < SECONDS_A_CASE:
         for name, make in running.items():
+            if first < 0.05:  # so that a quick job does not pay for the caches and pages that the last one disturbed
+                make()()
             seconds, values = timed(make())
             times[name].append(seconds)
             if name == "QuantEcon":  # its values carry the same guarantee, so this checks ours
