@@ -25,8 +25,8 @@ from nightmare_envs import FiniteMDP, exact
 TOLERANCE, TARGET, ROUNDS, SECONDS_A_CASE = 1e-8, 2, 9, 8
 PATIENCE = 10
 """A peer is stopped once it has taken this many times as long as ours, and at least a second."""
-MAX_OUTCOMES, MAX_LISTED_OUTCOMES = 6 * 10**7, 6 * 10**6
-"""Beyond these a case is left out; and mdpsolver is, which takes its model as Python lists."""
+MAX_OUTCOMES = 6 * 10**7
+"""A case with more is left out, for the memory that mdpsolver's lists would take."""
 
 Solver = Callable[[], np.ndarray]
 
@@ -74,8 +74,7 @@ def finishes(solver: Solver, seconds: float) -> bool:
 def race(mdp: FiniteMDP) -> str:
     """Median milliseconds of rounds in which the solvers take turns, and ours beside the faster peer."""
     makers = {"ours": lambda: lambda: exact.solve(mdp, TOLERANCE).values, "QuantEcon": quantecon(mdp)}
-    if mdp.transitions.nnz <= MAX_LISTED_OUTCOMES:
-        makers["mdpsolver"] = mdpsolver_mpi(mdp)
+    makers["mdpsolver"] = mdpsolver_mpi(mdp)
     first, truth = timed(makers["ours"]())
     limit = max(PATIENCE * first, 1)
     running = {name: make for name, make in makers.items() if name == "ours" or finishes(make(), limit)}
@@ -89,10 +88,7 @@ def race(mdp: FiniteMDP) -> str:
             if name == "QuantEcon":  # its values carry the same guarantee, so this checks ours
                 assert np.abs(values - truth).max() <= TOLERANCE
     medians = {name: statistics.median(each) for name, each in times.items()}
-    cells = [
-        f"{1e3 * medians[name]:,.2f}" if name in medians else f"> {1e3 * limit:,.0f}" if name in makers else "not run"
-        for name in ("ours", "QuantEcon", "mdpsolver")
-    ]
+    cells = [f"{1e3 * medians[name]:,.2f}" if name in medians else f"> {1e3 * limit:,.0f}" for name in makers]
     peer = min((seconds for name, seconds in medians.items() if name != "ours"), default=None)
     ratio = (peer or limit) / medians["ours"]
     return " | ".join([*cells, f"{'' if peer else '> '}{ratio:.1f}{'' if ratio >= TARGET else ' MISSED'}"])

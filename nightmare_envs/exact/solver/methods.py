@@ -14,7 +14,7 @@ from nightmare_envs.exact.solver.wavefront import Wavefront
 
 MAX_SWEPT_STEPS = 1e6
 """Residuals at the level of rounding vouch for nine digits over this many steps. Longer episodes are solved for."""
-MAX_ROUNDS, _FIRST_SWEEPS, _SWEEPS_A_ROUND = 1000, 400, 100
+MAX_ROUNDS, _SWEEPS_A_SOLVE, _SWEEPS_A_BACKUP = 1000, 300, 8
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -31,10 +31,7 @@ def optimize(model: Model, tolerance: float) -> Answer:
     values = np.minimum(2 * estimates, 0)
     if model.gamma < 1:
         values = np.maximum(values, steps * best_rewards(model).min())
-    accepted = _sweep(wavefront, greedy, values, tolerance, _FIRST_SWEEPS, estimates)
-    if accepted and (steps := _longest(model, values)) <= MAX_SWEPT_STEPS:
-        return greedy.answer(steps)
-    return _iterate_policies(wavefront, greedy, tolerance)
+    return _sweep(wavefront, greedy, values, tolerance, estimates) or _iterate_policies(wavefront, greedy, tolerance)
 
 
 def by_steps_left(model: Model, horizon: int) -> Iterator[Answer]:
@@ -49,16 +46,16 @@ def by_steps_left(model: Model, horizon: int) -> Iterator[Answer]:
 
 
 def _sweep(
-    wavefront: Wavefront, greedy: Greedy, values: np.ndarray, tolerance: float, sweeps: int, guess: np.ndarray
-) -> bool:
-    """Improve the values in place until `greedy` accepts them, or the sweeps are spent."""
-    accuracy = accuracy_for(tolerance, _longest(greedy.model, guess), guess)
+    wavefront: Wavefront, greedy: Greedy, values: np.ndarray, tolerance: float, guess: np.ndarray
+) -> Answer | None:
+    """Improve the values in place, for about as long as a solve would take. An answer, if sweeps can vouch for one."""
+    sweeps, accuracy = _SWEEPS_A_SOLVE, accuracy_for(tolerance, _longest(greedy.model, guess), guess)
     while sweeps > 0:
-        sweeps -= wavefront.sweep(values, accuracy, sweeps) + 4
-        accuracy = accuracy_for(tolerance, _longest(greedy.model, values), values)
+        sweeps -= wavefront.sweep(values, accuracy, sweeps) + _SWEEPS_A_BACKUP
+        accuracy = accuracy_for(tolerance, steps := _longest(greedy.model, values), values)
         if greedy.accepts(values, accuracy):
-            return True
-    return False
+            return greedy.answer(steps) if steps <= MAX_SWEPT_STEPS else None
+    return None
 
 
 def _iterate_policies(wavefront: Wavefront, greedy: Greedy, tolerance: float) -> Answer:
@@ -74,7 +71,8 @@ def _iterate_policies(wavefront: Wavefront, greedy: Greedy, tolerance: float) ->
         if accepted or (greedy.backed_up <= tied).all() or (values <= record).all():
             return _settled(greedy, actions, steps, longest)
         record = np.maximum(record, tied)
-        _sweep(wavefront, greedy, values, tolerance, _SWEEPS_A_ROUND, values)
+        if answer := _sweep(wavefront, greedy, values, tolerance, values):
+            return answer
         actions = _improved(greedy, actions)
     raise Unanswerable(f"Policy iteration did not settle in {MAX_ROUNDS:,} rounds.")
 

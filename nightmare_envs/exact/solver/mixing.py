@@ -19,7 +19,7 @@ def may_mix(model: Model) -> bool:
     if not model.terminal.any():
         return True
     size = len(model.terminal)
-    return _expands(model, min(size // 4, _BALL), np.zeros(size, bool), np.empty(size, np.int64))
+    return _expands(model, max(min(size // 4, _BALL), size // 32), np.zeros(size, bool), np.empty(size, np.int64))
 
 
 def converge(greedy: Greedy, tolerance: float, steps: float) -> bool:

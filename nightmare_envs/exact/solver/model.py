@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from nightmare_envs.core.jit import kernel
 from nightmare_envs.exact.mdp import FiniteMDP
 
 
@@ -57,14 +58,28 @@ def chain_of(model: Model, actions: np.ndarray) -> tuple[sparse.csr_array, np.nd
 
 
 def restricted(model: Model, kept: np.ndarray) -> Model:
-    """The `kept` states in their order, and then one terminal state that stands for all the others."""
-    size, n_actions = np.count_nonzero(kept), model.rewards.shape[1]
-    rows, numbers = matrix_of(model)[kept.repeat(n_actions)], np.where(kept, kept.cumsum() - 1, size).astype(np.uint32)
-    return Model(
-        np.append(rows.indptr, rows.nnz + 1 + np.arange(n_actions)).astype(np.uint32),
-        np.append(numbers[rows.indices], np.full(n_actions, size, np.uint32)),
-        np.append(rows.data, np.ones(n_actions)),
-        np.vstack([model.rewards[kept], np.zeros(n_actions)]),
-        np.arange(size + 1) == size,
-        model.gamma,
-    )
+    """The `kept` states, listed or flagged, in their order; then one terminal state that stands for all the others."""
+    states = np.flatnonzero(kept) if kept.dtype == bool else kept.astype(np.int64)
+    size, n_actions = len(states), model.rewards.shape[1]
+    numbers = np.full(len(model.terminal), size, np.uint32)
+    numbers[states] = np.arange(size)
+    room = int(np.diff(model.firsts[::n_actions])[states].sum()) + n_actions
+    outcomes = np.empty((size + 1) * n_actions + 1, np.uint32), np.empty(room, np.uint32), np.empty(room)
+    part = Model(*outcomes, np.zeros((size + 1, n_actions)), np.arange(size + 1) == size, model.gamma)
+    part.firsts[-n_actions - 1 :] = np.arange(room - n_actions, room + 1)
+    part.arrivals[-n_actions:], part.probabilities[-n_actions:] = size, 1
+    _copy_rows(model, states, numbers, part)
+    return part
+
+
+@kernel
+def _copy_rows(model: Model, states: np.ndarray, numbers: np.ndarray, part: Model) -> None:
+    n_actions, end = model.rewards.shape[1], np.uint64(0)
+    for place, state in enumerate(states):
+        moves = model.firsts[state * n_actions : (state + 1) * n_actions + 1]
+        for action in range(n_actions):
+            part.firsts[place * n_actions + action] = end + np.uint64(moves[action] - moves[0])
+            part.rewards[place, action] = model.rewards[state, action]
+        for outcome in range(moves[0], moves[-1]):
+            part.arrivals[end], part.probabilities[end] = numbers[model.arrivals[outcome]], model.probabilities[outcome]
+            end += np.uint64(1)

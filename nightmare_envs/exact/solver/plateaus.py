@@ -13,9 +13,11 @@ from nightmare_envs.exact.graphs import distances, mixture
 from nightmare_envs.exact.linear import Unanswerable
 from nightmare_envs.exact.solver import methods
 from nightmare_envs.exact.solver.bellman import TINY
-from nightmare_envs.exact.solver.model import Answer, Model, expected, matrix_of, restricted
+from nightmare_envs.exact.solver.model import Answer, Model, matrix_of, restricted
 
-_FLAT, _FAINT, _MAGNIFICATION = 1e-6, 1e-280, 1600  # 2^1600 times the faintest is 1e201
+_FLAT, _SLOPES, _MAX_PLATEAUS = 1e-6, 1e-3, 8
+"""A plateau is solved again with its slopes, at whose foot the heights are known to many digits."""
+_FAINT, _MAGNIFICATION = 1e-280, 1600  # 2^1600 times the faintest is 1e201
 
 
 def optimize(model: Model, tolerance: float) -> Answer:
@@ -30,28 +32,31 @@ def optimize(model: Model, tolerance: float) -> Answer:
 
 def _sharpen(model: Model, answer: Answer, tolerance: float) -> None:
     size = len(answer.values)
-    _magnify(model, answer.values, np.ones(size, bool), answer, tolerance)
+    _magnify(model, answer.values, answer, tolerance)
     paid = model.rewards[np.arange(size), answer.actions]
     flat = (np.abs(answer.values * (1 - model.gamma) - paid) < _FLAT * np.abs(paid)) & (answer.optimal.sum(axis=1) > 1)
-    while flat.any():
-        levels, counts = np.unique(paid[flat], return_counts=True)
-        level = levels[counts.argmax()]
-        plateau = flat & (np.abs(paid - level) <= 2 * _FLAT * abs(level))
-        _lower(model, level, plateau, answer, tolerance)
-        # Each plateau costs a solve, so only those that are a fair part of the MDP are followed by another.
-        flat &= ~plateau & (16 * np.count_nonzero(plateau) >= size)
+    for _ in range(_MAX_PLATEAUS):
+        if not flat.any():
+            return
+        rewards, counts = np.unique(paid[flat], return_counts=True)
+        reward = rewards[counts.argmax()]
+        flat &= ~_lower(model, reward, answer, tolerance) & (paid != reward)
 
 
-def _lower(model: Model, level: float, plateau: np.ndarray, answer: Answer, tolerance: float) -> None:
-    """Every step pays `level` less, and ending forgoes it for ever: so all live values fall by the same amount."""
-    forgone = level * model.gamma / (1 - model.gamma) * expected(model, 1.0 * model.terminal)
-    lowered = model._replace(rewards=np.where(model.terminal[:, None], 0, model.rewards - level - forgone))
-    again = methods.optimize(lowered, tolerance)
-    answer.optimal[plateau], answer.actions[plateau] = again.optimal[plateau], again.actions[plateau]
-    _magnify(lowered, again.values, plateau, answer, tolerance)
+def _lower(model: Model, reward: float, answer: Answer, tolerance: float) -> np.ndarray:
+    """Solve again the states worth about this reward for ever, for their values less that. Returns which they are."""
+    heights = answer.values - (level := reward / (1 - model.gamma))
+    plateau = (np.abs(heights) < _SLOPES * abs(level)) & ~model.terminal
+    part = restricted(model, plateau)
+    part.rewards[:-1] -= reward
+    part.rewards[:-1] += _onward(model, plateau, heights * ~plateau)
+    found = methods.optimize(part, tolerance)
+    _magnify(part, found.values, found, tolerance)
+    answer.optimal[plateau], answer.actions[plateau] = found.optimal[:-1], found.actions[:-1]
+    return plateau
 
 
-def _magnify(model: Model, values: np.ndarray, wanted: np.ndarray, answer: Answer, tolerance: float) -> None:
+def _magnify(model: Model, values: np.ndarray, answer: Answer, tolerance: float) -> None:
     """Solve the states with faint values as an MDP of their own, again and again, until no value fades away.
 
     Each time, only those states are taken that are near enough to a known value to get one.
@@ -64,12 +69,16 @@ def _magnify(model: Model, values: np.ndarray, wanted: np.ndarray, answer: Answe
     while values[faint].any():
         near, exponent = faint & (steps <= steps[values != 0].max() + reach), exponent + _MAGNIFICATION
         values, part = _scaled(values * ~faint, _MAGNIFICATION, most), restricted(model, near)
-        onward = matrix_of(model)[near.repeat(part.rewards.shape[1])] @ values
-        part.rewards[:-1] = _scaled(part.rewards[:-1], exponent, most) + model.gamma * onward.reshape(near.sum(), -1)
-        found, chosen = methods.optimize(part, tolerance), np.append(wanted[near], False)
-        answer.optimal[near & wanted], answer.actions[near & wanted] = found.optimal[chosen], found.actions[chosen]
-        values[near] = found.values[:-1]
+        part.rewards[:-1] = _scaled(part.rewards[:-1], exponent, most) + _onward(model, near, values)
+        found = methods.optimize(part, tolerance)
+        values[near], answer.optimal[near], answer.actions[near] = (array[:-1] for array in found[:3])
         faint &= np.abs(values) < _FAINT
+
+
+def _onward(model: Model, states: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The discounted next value of each action in these states."""
+    n_actions = model.rewards.shape[1]
+    return model.gamma * (matrix_of(model)[states.repeat(n_actions)] @ values).reshape(-1, n_actions)
 
 
 @np.errstate(over="ignore")

@@ -9,7 +9,7 @@ import numpy as np
 
 from nightmare_envs.core.jit import kernel
 from nightmare_envs.exact.solver.bellman import TINY, Accuracy, allowed_residual
-from nightmare_envs.exact.solver.model import Model
+from nightmare_envs.exact.solver.model import Model, restricted
 from nightmare_envs.exact.solver.ordering import best_first
 from nightmare_envs.exact.solver.packed import Packed, allocate, pack, value_at
 
@@ -17,17 +17,24 @@ _NARROWEST, _WIDEST, _IMPROVE_EVERY, _RARE, _DEEP = 3, 128, 8, 1e-3, 5000
 
 
 class Wavefront:
+    """It sweeps a copy of the model whose states are numbered in their order, and so reads memory in order."""
+
     def __init__(self, model: Model) -> None:
-        self.model, self.ordering = model, best_first(model)
-        self._packed = allocate(model, self.ordering.states)
+        self.ordering = best_first(model)
+        self._model = restricted(model, self.ordering.states)
+        self._packed = allocate(self._model, np.arange(len(self.ordering.states), dtype=np.uint32))
 
     def sweep(self, values: np.ndarray, accuracy: Accuracy, sweeps: int) -> int:
         """Update values in place until they seem to have converged, or for about `sweeps`. Returns the sweeps spent."""
-        size, levels = len(self.ordering.states), self.ordering.levels
+        states, levels = self.ordering.states, self.ordering.levels
+        ordered = np.append(values[states], 0.0)
         # A long slip disturbs levels that the window has dropped. Sweeps of all are then better, if the way is short.
-        if self.ordering.long_slips < _RARE * size or len(levels) > _DEEP:
-            return _slide(self.model, self._packed, levels, values, accuracy) // size
-        return _repeat(self.model, self._packed, values, accuracy, sweeps)
+        if self.ordering.long_slips < _RARE * len(states) or len(levels) > _DEEP:
+            spent = _slide(self._model, self._packed, levels, ordered, accuracy) // len(states)
+        else:
+            spent = _repeat(self._model, self._packed, ordered, accuracy, sweeps)
+        values[states] = ordered[:-1]
+        return spent
 
 
 @kernel
