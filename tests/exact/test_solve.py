@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from nightmare_envs import FiniteMDP, exact
-from nightmare_envs.exact.solver import mixing, wavefront
+from nightmare_envs.exact.solver import methods, mixing, wavefront
 
 
 def grid(side, **options):
@@ -111,11 +111,15 @@ def test_the_way_is_known_where_values_underflow_or_level_off(step_reward, slip)
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1, 1e15])
-@pytest.mark.parametrize("method", ["mixing", "window", "sweeps", "solves"])
+@pytest.mark.parametrize("method", ["mixing", "window", "sweeps", "local solves", "solves"])
 @pytest.mark.parametrize("kind", ["tangle", "ending tangle", "ring"])
 def test_every_method_gives_the_same_answer(kind, method, scale, monkeypatch):
     monkeypatch.setattr(mixing, "may_mix", lambda _: method == "mixing")
     monkeypatch.setattr(wavefront, "_RARE", 2 * (method == "window"))
+    if method == "local solves":
+        monkeypatch.setattr(methods, "_LARGE", 0)
+        monkeypatch.setattr(methods, "_SWEEPS_A_LOOK", 1)
+        monkeypatch.setattr(methods, "_MARGIN", 1)
     if method == "solves":
         monkeypatch.setattr(wavefront.Wavefront, "sweep", lambda self, values, accuracy, sweeps: sweeps)
     mdp = tangle(150, 0.95, terminal=[7, 8] * (kind != "tangle"))

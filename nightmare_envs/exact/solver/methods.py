@@ -8,13 +8,14 @@ import numpy as np
 from nightmare_envs.exact.linear import MAX_STEPS, Resolvent, Unanswerable
 from nightmare_envs.exact.solver import endings, mixing
 from nightmare_envs.exact.solver.bellman import Accuracy, Greedy, accuracy_for
-from nightmare_envs.exact.solver.model import Answer, Model, best_rewards, chain_of, expected
+from nightmare_envs.exact.solver.model import Answer, Model, best_rewards, chain_of, expected, onward, restricted
 from nightmare_envs.exact.solver.ranking import TIE
 from nightmare_envs.exact.solver.wavefront import Wavefront
 
 MAX_SWEPT_STEPS = 1e6
 """Residuals at the level of rounding vouch for nine digits over this many steps. Longer episodes are solved for."""
 MAX_ROUNDS, _SWEEPS_A_SOLVE, _SWEEPS_A_BACKUP = 1000, 300, 8
+_LARGE, _SWEEPS_A_LOOK, _MARGIN, _ROUNDED = 50_000, 72, 6, 1e-14
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -50,12 +51,27 @@ def _sweep(
 ) -> Answer | None:
     """Improve the values in place, for about as long as a solve would take. An answer, if sweeps can vouch for one."""
     sweeps, accuracy = _SWEEPS_A_SOLVE, accuracy_for(tolerance, _longest(greedy.model, guess), guess)
+    most = _SWEEPS_A_LOOK if greedy.model.gamma < 1 and len(values) > _LARGE else sweeps
     while sweeps > 0:
-        sweeps -= wavefront.sweep(values, accuracy, sweeps) + _SWEEPS_A_BACKUP
+        before = values.copy()
+        sweeps -= wavefront.sweep(values, accuracy, min(sweeps, most)) + _SWEEPS_A_BACKUP
         accuracy = accuracy_for(tolerance, steps := _longest(greedy.model, values), values)
         if greedy.accepts(values, accuracy):
             return greedy.answer(steps) if steps <= MAX_SWEPT_STEPS else None
+        if most < _SWEEPS_A_SOLVE:
+            _solve_locally(greedy.model, values, np.abs(values - before) > _ROUNDED * np.abs(values))
     return None
+
+
+def _solve_locally(model: Model, values: np.ndarray, moving: np.ndarray) -> None:
+    """If only a few states still move, solve them and those next to them exactly, with all other values held."""
+    for _ in range(_MARGIN):
+        if 4 * np.count_nonzero(moving) > len(moving) or not moving.any():
+            return
+        moving |= (expected(model, 1.0 * moving) > 0).any(axis=1)
+    part = restricted(model, moving)
+    part.rewards[:-1] += onward(model, moving, values * ~moving)
+    values[moving] = optimize(part, 0).values[:-1]
 
 
 def _iterate_policies(wavefront: Wavefront, greedy: Greedy, tolerance: float) -> Answer:

@@ -51,6 +51,12 @@ def expected(model: Model, values: np.ndarray) -> np.ndarray:
     return (matrix_of(model) @ values).reshape(model.rewards.shape)
 
 
+def onward(model: Model, states: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The discounted next value of each action in these states."""
+    n_actions = model.rewards.shape[1]
+    return model.gamma * (matrix_of(model)[states.repeat(n_actions)] @ values).reshape(-1, n_actions)
+
+
 def chain_of(model: Model, actions: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
     """The transitions between states, and their rewards, under one action for each state."""
     moves = np.arange(len(actions)) * model.rewards.shape[1] + actions

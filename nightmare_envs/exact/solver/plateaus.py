@@ -13,7 +13,7 @@ from nightmare_envs.exact.graphs import distances, mixture
 from nightmare_envs.exact.linear import Unanswerable
 from nightmare_envs.exact.solver import methods
 from nightmare_envs.exact.solver.bellman import TINY
-from nightmare_envs.exact.solver.model import Answer, Model, matrix_of, restricted
+from nightmare_envs.exact.solver.model import Answer, Model, matrix_of, onward, restricted
 
 _FLAT, _SLOPES, _MAX_PLATEAUS = 1e-6, 1e-3, 8
 """A plateau is solved again with its slopes, at whose foot the heights are known to many digits."""
@@ -49,7 +49,7 @@ def _lower(model: Model, reward: float, answer: Answer, tolerance: float) -> np.
     plateau = (np.abs(heights) < _SLOPES * abs(level)) & ~model.terminal
     part = restricted(model, plateau)
     part.rewards[:-1] -= reward
-    part.rewards[:-1] += _onward(model, plateau, heights * ~plateau)
+    part.rewards[:-1] += onward(model, plateau, heights * ~plateau)
     found = methods.optimize(part, tolerance)
     _magnify(part, found.values, found, tolerance)
     answer.optimal[plateau], answer.actions[plateau] = found.optimal[:-1], found.actions[:-1]
@@ -69,16 +69,10 @@ def _magnify(model: Model, values: np.ndarray, answer: Answer, tolerance: float)
     while values[faint].any():
         near, exponent = faint & (steps <= steps[values != 0].max() + reach), exponent + _MAGNIFICATION
         values, part = _scaled(values * ~faint, _MAGNIFICATION, most), restricted(model, near)
-        part.rewards[:-1] = _scaled(part.rewards[:-1], exponent, most) + _onward(model, near, values)
+        part.rewards[:-1] = _scaled(part.rewards[:-1], exponent, most) + onward(model, near, values)
         found = methods.optimize(part, tolerance)
         values[near], answer.optimal[near], answer.actions[near] = (array[:-1] for array in found[:3])
         faint &= np.abs(values) < _FAINT
-
-
-def _onward(model: Model, states: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The discounted next value of each action in these states."""
-    n_actions = model.rewards.shape[1]
-    return model.gamma * (matrix_of(model)[states.repeat(n_actions)] @ values).reshape(-1, n_actions)
 
 
 @np.errstate(over="ignore")

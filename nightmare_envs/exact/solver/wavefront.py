@@ -94,6 +94,7 @@ def _improve(model: Model, packed: Packed, values: np.ndarray, accuracy: Accurac
             choice, best = (action if value > best else choice), max(value, best)
         if choice != packed.actions[place] and choice >= 0:
             pack(model, packed, place, choice)
+        best = value_at(packed, values, place)  # rounded as the other sweeps round it, or they would never agree
         best = best if abs(best) >= TINY else 0.0  # smaller numbers are slow to compute with
         moved |= _moves(accuracy, values[state], best)
         values[state] = best
