@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from nightmare_base.arguments import one_of
 from nightmare_base.masks import INFO_KEY
 from nightmare_base.overrides import overridden
-from nightmare_envs.core import actions as gate
+from nightmare_envs.core.actions import Discrete, checked_index, checked_vector
 from nightmare_envs.core.contract import check_dynamics, check_spaces
 from nightmare_envs.core.dynamics import Dynamics, Sampler
 from nightmare_envs.core.reporting import Episodes, PolicyForms, ReportFacts
@@ -33,6 +33,17 @@ class WorldOptions(TypedDict, total=False):
     restart: Restart
     nominal_share: float
     render_mode: str | None
+
+
+class _OnlyWithMasks:
+    """A method that only a world with masks has, since algorithms look for it by name."""
+
+    def __get__(self, world: "World | None", kind: type) -> Callable[[], np.ndarray]:
+        if world is None:
+            return self  # type: ignore[return-value]
+        if not world.has_masks:
+            raise AttributeError(f"{kind.__name__} has no action masks.")
+        return world._action_masks
 
 
 class World(Dynamics, gym.Env):
@@ -85,6 +96,7 @@ class World(Dynamics, gym.Env):
         self.overlays = Overlay()
         self.restarts = Restarts(self, restart, nominal_share)
         self._running = self._checked = False
+        self._own_action_masks = bool(overridden(self, World, ["action_masks"]))
         self._history = History(1, self.trail)
         self._action_count = int(action_space.n) if isinstance(action_space, spaces.Discrete) else 0
         self._action = np.zeros(1, np.int64)
@@ -107,9 +119,9 @@ class World(Dynamics, gym.Env):
             raise gym.error.ResetNeeded("No episode is running: call reset() first, and again after each one ends.")
         if self._action_count:
             actions = self._action
-            actions[0] = gate.checked_index(action, self._action_count)
+            actions[0] = checked_index(action, self._action_count)
         else:
-            actions = gate.checked_vector(action, self.action_space)
+            actions = checked_vector(action, self.action_space)
         observations, rewards, terminations = self.advance(self.states, actions)
         terminated = terminations.item()
         self._running = not terminated
@@ -124,12 +136,8 @@ class World(Dynamics, gym.Env):
             self._mask_info(observations) if self.has_masks else {},
         )
 
-    @property
-    def action_masks(self) -> Callable[[], np.ndarray]:
-        """`action_masks()` says which actions are legal now. Only a world with masks has it."""
-        if not self.has_masks:
-            raise AttributeError(f"{type(self).__name__} has no action masks.")
-        return self._action_masks
+    action_masks = _OnlyWithMasks()
+    """`action_masks()` says which actions are legal now."""
 
     def render(self) -> np.ndarray | str | None:
         if self.render_mode is None:
@@ -153,6 +161,8 @@ class World(Dynamics, gym.Env):
         if not self._checked and self.is_batchable:
             check_dynamics(self.twin())
             self._checked = True
+            # CPython reads attributes more slowly once `vars` has been called, until the object gets a plain dict.
+            self.__dict__ = {**dict(vars(self).items()), "has_masks": self.has_masks, "nominal_only": self.nominal_only}
         return self.restarts.choose(options or ({"restart": "nominal"} if self.nominal_only else None))
 
     def twin(self, seed: int = 0) -> Self:
@@ -224,9 +234,9 @@ class World(Dynamics, gym.Env):
         return self.masks(self.states)[0]
 
     def _mask_info(self, observations: np.ndarray) -> Info:
-        if type(self).action_masks is not World.action_masks:
+        if self._own_action_masks:
             return {INFO_KEY: np.array(self.action_masks(), np.int8)}
-        return {INFO_KEY: self.masks_with(self.states, observations)[0].astype(np.int8)}
+        return {INFO_KEY: self.info_masks(self.states, observations)[0]}
 
     def _show_if_human(self) -> None:
         if self.render_mode == "human":
@@ -246,7 +256,7 @@ class World(Dynamics, gym.Env):
 
 
 def _taking_bool_masks(space: spaces.Space) -> spaces.Space:
-    return gate.Discrete.like(space) if type(space) is spaces.Discrete else space
+    return Discrete.like(space) if type(space) is spaces.Discrete else space
 
 
 def _option_names(kind: type) -> list[str]:
