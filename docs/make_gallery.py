@@ -37,4 +37,10 @@ for env_id, entry in WORLDS.items():
         "",
     ]
 (DOCS / "gallery.md").write_text("\n".join(lines))
+cliff = {"layout": ["." * 12] * 3 + ["S" + "C" * 10 + "G"], "legend": {"C": (-100, "cliff"), "G": "end"}}
+env = gym.make("NightmareRingOfFire-v0", render_mode="rgb_array", step_reward=-1, **cliff)
+env.reset()
+for action in 0, 1, 1, 1, 1:
+    env.step(action)
+Image.fromarray(env.render()).save(DOCS / "pictures/cliff.png", optimize=True)
 record_video("NightmareTetris-v0", "best", DOCS / "pictures/tetris.gif", max_steps=50)

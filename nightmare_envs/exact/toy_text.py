@@ -42,7 +42,7 @@ def unchanged(env: gym.Env, remedy: str) -> gym.Env:
         if not passive and overridden(env, gym.Wrapper, ["step", "reset"]):
             raise ValueError(f"The wrapper {kind.__name__} may change the MDP. To leave it out, pass env.unwrapped.")
         env = env.env
-    for name in ("step", "advance", "observe", "nominal", "masks"):
+    for name in ("step", "reset", "advance", "observe", "nominal", "masks"):
         # The first class to implement the method follows the table. Those two only declare it.
         if sum(name in vars(owner) for owner in (env, *type(env).__mro__) if owner not in (gym.Env, Dynamics)) > 1:
             raise ValueError(f"{type(env).__name__} overrides `{name}`, which may change the MDP. If not, {remedy}.")
