@@ -66,6 +66,12 @@ FAMILIES: dict[str, Callable[[int], FiniteMDP]] = {
     "car, gamma 0.999": lambda states: car(SIZES[states], 0.999),
 }
 
+HARDER: dict[str, Callable[[int], FiniteMDP]] = {
+    "grid, slip 0.1, gamma 0.9": lambda states: grid(SIZES[states], 0.1, 0.9),
+    "grid, slip 0.8, gamma 0.99": lambda states: grid(SIZES[states], 0.8, 0.99),
+}
+"""Timed on request. The peers gain where most values are below the tolerance, and where moves have little direction."""
+
 LARGE: dict[str, Callable[[int], FiniteMDP]] = {
     "grid, gamma 0.9": partial(grid, slip=0, gamma=0.9),
     "grid, slip 0.1, gamma 0.99": partial(grid, slip=0.1, gamma=0.99),

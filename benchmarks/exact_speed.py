@@ -101,9 +101,9 @@ def report_cost(name: str, side: int) -> None:
     print(f"| {name} | {mdp.n_states:,} | {built:.1f} | {solved:.2f} | {peak:.2f} |", flush=True)
 
 
-def limits() -> None:
+def limits(names: list[str]) -> None:
     print("| MDP | States | Seconds to build | Seconds to solve | Peak GB |")
-    for name in cases.LARGE:
+    for name in (name for name in cases.LARGE if all(word in name for word in names)):
         for side in 251, 451, 501, 707, 999:
             child = multiprocessing.get_context("fork").Process(target=report_cost, args=(name, side))
             child.start()
@@ -114,11 +114,12 @@ def main(words: list[str]) -> None:
     for small in cases.random_mdp(100, 3, 3, 0.9), cases.grid(9, 0.1, 0.9), cases.car(20, 0.9):
         quantecon(small)()()
         exact.solve(small), exact.solve(small.replace(gamma=1 if small.terminal.any() else 0.5))
-    if words == ["limits"]:
-        return limits()
+    if words[:1] == ["limits"]:
+        return limits(words[1:])
     sizes, names = [int(word) for word in words if word.isdigit()], [word for word in words if not word.isdigit()]
+    families, names = (cases.HARDER, []) if names == ["harder"] else (cases.FAMILIES, names)
     print("| MDP | States | Ours, ms | QuantEcon | mdpsolver | Ratio |")
-    for family, make in cases.FAMILIES.items():
+    for family, make in families.items():
         per_state = make(1000).transitions.nnz / 1000
         for size in sizes or cases.SIZES:
             if all(name in family for name in names) and size * per_state <= MAX_OUTCOMES:

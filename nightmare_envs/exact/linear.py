@@ -15,7 +15,7 @@ Solver = Callable[[np.ndarray, bool], np.ndarray]
 MAX_STEPS = 1e9
 """The error of a solve is float64's rounding times the longest expected episode, so this leaves seven digits."""
 _MAX_REDUCED_STATES, _WIDEST_BAND, _RESIDUAL, _RAREST = 2000, 6000, 2.0**-47, 1e-300
-_FEW_STATES, _FEWEST_CYCLES, _MOST_CYCLES = 300, 4, 300
+_FEW_STATES, _FEWEST_CYCLES, _MOST_CYCLES, _LONG = 300, 4, 300, 200
 
 
 class Unanswerable(ValueError):
@@ -32,6 +32,7 @@ class Resolvent:
         self._live = ~stop
         rows = gamma * chain[self._live]
         exits, onward = 1 - gamma + rows @ stop.astype(float), rows[:, self._live]
+        self._exits = exits
         self._onward = onward = onward - sparse.diags_array(onward.diagonal())
         # The diagonal is the probability of leaving, summed up: 1 - P(stay) would cancel where that is small.
         self._solver: Solver = _Adaptive(sparse.csr_array(sparse.diags_array(exits + onward.sum(axis=1)) - onward))
@@ -46,6 +47,11 @@ class Resolvent:
         """From each state, the discounted sum of the rewards to come."""
         if not np.isfinite(values := self._solve(rewards, False)).all():
             raise Unanswerable("The values are too large for float64: scale the rewards down.")
+        if self.longest > _LONG and isinstance(self._solver, _Adaptive) and self._solver.is_factored:
+            # Rounding adds up along an episode. In differences of neighbours' values it does not, so they correct it.
+            live, moves = values[self._live], self._onward.tocoo()
+            slopes = np.bincount(moves.row, moves.data * (live[moves.col] - live[moves.row]), len(live))
+            values[self._live] += self._solver(rewards[self._live] - self._exits * live + slopes, False)
         return values
 
     def onward(self, start: np.ndarray) -> np.ndarray:
@@ -79,6 +85,10 @@ class _Adaptive:
         self._matrix, self._band = matrix, _band(matrix, self._hubs)
         self._cycles = min(self._band**3 // (10_000 * size + 1), _MOST_CYCLES)
         self._factors: Solver | None = None
+
+    @property
+    def is_factored(self) -> bool:
+        return self._factors is not None
 
     def __call__(self, given: np.ndarray, transposed: bool) -> np.ndarray:
         if self._factors is None and self._cycles >= _FEWEST_CYCLES:
