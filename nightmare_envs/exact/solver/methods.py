@@ -1,0 +1,136 @@
+"""The one place that chooses a method. Each is tried for as long as it is the cheapest, and hands on what it found."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from nightmare_envs.exact.linear import MAX_STEPS, Resolvent, Unanswerable
+from nightmare_envs.exact.solver import endings, mixing
+from nightmare_envs.exact.solver.bellman import Accuracy, Greedy, accuracy_for
+from nightmare_envs.exact.solver.model import Answer, Model, best_rewards, chain_of, expected, onward, restricted
+from nightmare_envs.exact.solver.ranking import TIE
+from nightmare_envs.exact.solver.wavefront import Wavefront
+
+MAX_SWEPT_STEPS = 1e6
+"""Residuals at the level of rounding vouch for nine digits over this many steps. Longer episodes are solved for."""
+MAX_ROUNDS, _SWEEPS_A_SOLVE, _SWEEPS_A_BACKUP = 1000, 300, 8
+_LARGE, _SWEEPS_A_LOOK, _MARGIN, _ROUNDED = 50_000, 72, 6, 1e-14
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def optimize(model: Model, tolerance: float) -> Answer:
+    """At gamma 1, some policy must surely end from every state."""
+    steps = _discounted_steps(model)
+    if steps <= (MAX_SWEPT_STEPS if model.terminal.any() else MAX_STEPS) and mixing.may_mix(model):
+        greedy = Greedy(model)
+        if mixing.converge(greedy, tolerance, steps):
+            return greedy.answer(steps)
+    greedy, wavefront = Greedy(model), Wavefront(model)
+    estimates = wavefront.ordering.estimates
+    # Too high a value draws the greedy policy and fades slowly; too low a one is passed by. So start low.
+    values = np.minimum(2 * estimates, 0)
+    if model.gamma < 1:
+        values = np.maximum(values, steps * best_rewards(model).min())
+    return _sweep(wavefront, greedy, values, tolerance, estimates) or _iterate_policies(wavefront, greedy, tolerance)
+
+
+def by_steps_left(model: Model, horizon: int) -> Iterator[Answer]:
+    """The optimum with 1, 2, ..., `horizon` steps left."""
+    greedy, rounding = Greedy(model), 0.0
+    for _ in range(horizon):
+        greedy.accepts(greedy.backed_up, Accuracy(0.0, 0.0))
+        if greedy.residual == np.inf:
+            raise Unanswerable("The values are too large for float64: scale the rewards down.")
+        rounding = model.gamma * rounding + greedy.rounding
+        yield Answer(greedy.backed_up.copy(), greedy.optimal(), greedy.actions.copy(), rounding)
+
+
+def _sweep(
+    wavefront: Wavefront, greedy: Greedy, values: np.ndarray, tolerance: float, guess: np.ndarray
+) -> Answer | None:
+    """Improve the values in place, for about as long as a solve would take. An answer, if sweeps can vouch for one."""
+    sweeps, accuracy = _SWEEPS_A_SOLVE, accuracy_for(tolerance, _longest(greedy.model, guess), guess)
+    most = _SWEEPS_A_LOOK if greedy.model.gamma < 1 and len(values) > _LARGE else sweeps
+    while sweeps > 0:
+        before = values.copy()
+        sweeps -= wavefront.sweep(values, accuracy, min(sweeps, most)) + _SWEEPS_A_BACKUP
+        accuracy = accuracy_for(tolerance, steps := _longest(greedy.model, values), values)
+        if greedy.accepts(values, accuracy):
+            return greedy.answer(steps) if steps <= MAX_SWEPT_STEPS else None
+        if most < _SWEEPS_A_SOLVE:
+            _solve_locally(greedy.model, values, np.abs(values - before) > _ROUNDED * np.abs(values))
+    return None
+
+
+def _solve_locally(model: Model, values: np.ndarray, moving: np.ndarray) -> None:
+    """If only a few states still move, solve them and those next to them exactly, with all other values held."""
+    for _ in range(_MARGIN):
+        if 4 * np.count_nonzero(moving) > len(moving) or not moving.any():
+            return
+        moving |= (expected(model, 1.0 * moving) > 0).any(axis=1)
+    part = restricted(model, moving)
+    part.rewards[:-1] += onward(model, moving, values * ~moving)
+    values[moving] = optimize(part, 0).values[:-1]
+
+
+def _iterate_policies(wavefront: Wavefront, greedy: Greedy, tolerance: float) -> Answer:
+    """Policy iteration from the greedy policy. It sweeps between solves, as one improvement may reach only one step."""
+    model, record = greedy.model, np.full(len(greedy.values), -np.inf)
+    actions = _improved(greedy, None)
+    for _ in range(MAX_ROUNDS):
+        values, longest = _evaluate(model, actions)
+        steps = _longest(model, values)
+        accepted = greedy.accepts(values, accuracy_for(tolerance, steps, values))
+        tied = values + TIE * np.abs(values)
+        # A true improvement raises some value above all that it has been. Rounding cannot keep doing that.
+        if accepted or (greedy.backed_up <= tied).all() or (values <= record).all():
+            return _settled(greedy, actions, steps, longest)
+        record = np.maximum(record, tied)
+        if answer := _sweep(wavefront, greedy, values, tolerance, values):
+            return answer
+        actions = _improved(greedy, actions)
+    raise Unanswerable(f"Policy iteration did not settle in {MAX_ROUNDS:,} rounds.")
+
+
+def _evaluate(model: Model, actions: np.ndarray) -> tuple[np.ndarray, float]:
+    """The policy's values, and the length of its longest episodes."""
+    chain, rewards = chain_of(model, actions)
+    resolvent = Resolvent(chain, model.gamma, model.terminal)
+    return resolvent.ahead(rewards), resolvent.longest
+
+
+def _improved(greedy: Greedy, actions: np.ndarray | None) -> np.ndarray:
+    if greedy.model.gamma < 1:
+        return greedy.actions.copy()
+    return endings.improved(greedy.model, greedy.optimal(), greedy.actions, actions)
+
+
+def _settled(greedy: Greedy, actions: np.ndarray, steps: float, longest: float) -> Answer:
+    live = greedy.values[~greedy.model.terminal]
+    if longest > MAX_STEPS and np.ptp(live) > 1e-11 * np.abs(live).max():
+        raise Unanswerable(f"Episodes last {longest:.3g} steps: the best action drowns in rounding.")
+    answer = greedy.answer(steps if steps < math.inf else longest)
+    answer.optimal[np.arange(len(actions)), actions] = True
+    return answer._replace(actions=actions)
+
+
+def _discounted_steps(model: Model) -> float:
+    return 1 / (1 - model.gamma) if model.gamma < 1 else math.inf
+
+
+def _longest(model: Model, values: np.ndarray) -> float:
+    """A bound on the discounted length of an episode under any policy that is worth about these values.
+
+    If every move costs at least c, apart from a prize for ending, no such episode outlasts (prize - value) / c.
+    """
+    if (steps := _discounted_steps(model)) <= MAX_SWEPT_STEPS:
+        return steps
+    ending = expected(model, 1.0 * model.terminal)[~model.terminal]
+    rewards = model.rewards[~model.terminal]
+    cost = -rewards[ending == 0].max(initial=-np.inf)
+    if not 0 < cost < np.inf:
+        return steps
+    prize = ((rewards[ending > 0] + cost) / ending[ending > 0]).max(initial=0)
+    bound = (prize - values.min()) / cost + 1
+    return min(steps, float(bound)) if bound >= 1 else steps
