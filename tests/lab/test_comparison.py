@@ -11,7 +11,7 @@ import pytest
 from stable_baselines3 import A2C
 
 from nightmare_envs import evaluate, record_video
-from nightmare_envs.lab import compare, reproduce, train
+from nightmare_envs.lab import RunsFailed, compare, reproduce, train
 from nightmare_envs.lab.runs.code import Code
 
 
@@ -47,6 +47,25 @@ def test_code_that_holds_what_cannot_be_pickled_still_has_a_digest():
 
     digests = [Code.of(holding(threading.Lock(), number)).digest for number in (1, 1, 2)]
     assert digests[0] == digests[1] != digests[2]
+
+
+def test_a_cells_digest_follows_a_module_that_it_imports_when_called(mine):
+    def pay():
+        from mine import PAY
+
+        return PAY
+
+    before = Code.of(pay).digest
+    mine("PAY = 1.0", "PAY = 2.0")
+    assert Code.of(pay).digest != before
+
+
+def test_a_failed_run_loses_no_other_and_the_opening_says_so(mine, small):
+    mine("(A2C):", "(A2C):\n    def train(self): raise ArithmeticError('planted')")
+    with pytest.raises(RunsFailed, match="Mine-seed0: ArithmeticError: planted"):
+        compare("mine:Guess-v0", "mine:Mine,npg", seeds=1, jobs=1, out="out", **small)
+    assert "NPG scores" in (page := Path("out/report.html").read_text())
+    assert "This leaves out the runs that failed: Mine-seed0." in page
 
 
 def test_a_sweep_has_a_row_and_a_curve_for_each_value_and_a_figure(mine, nightmare):

@@ -32,5 +32,5 @@ def env_and_policy(
 
 def _settings_beside(model: Path, env: str) -> Options:
     record = (model if model.is_dir() else model.parent) / "run.json"
-    settings = read_json(record)["settings"] if record.exists() else {}
+    settings = read_json(record).get("settings", {}) if record.exists() else {}
     return settings if env_name(settings.get("env", "")) == env_name(env) else {}

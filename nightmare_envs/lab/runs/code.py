@@ -119,6 +119,8 @@ class _Reader(cloudpickle.Pickler):
                 self._read(thing.__name__)
                 return thing.__name__
             case CodeType():
+                for imported in _operands(thing, "IMPORT_NAME"):
+                    self._read(imported)
                 return thing.co_code, thing.co_consts, thing.co_names
             case io.IOBase():
                 return "a file"
@@ -148,7 +150,9 @@ class _Reader(cloudpickle.Pickler):
         if isinstance(thing, type):
             members = {key: part for key, part in vars(thing).items() if key not in _BOOKKEEPING}
             return name, thing.__bases__, {key: _behind(part) for key, part in members.items()}
-        used = {key: thing.__globals__[key] for key in _names(thing.__code__) if key in thing.__globals__}
+        used = {
+            key: thing.__globals__[key] for key in _operands(thing.__code__, "LOAD_GLOBAL") if key in thing.__globals__
+        }
         cells = [cell.cell_contents for cell in thing.__closure__ or ()]
         return name, thing.__code__, thing.__defaults__, thing.__kwdefaults__, cells, used
 
@@ -176,10 +180,11 @@ def _behind(member: object) -> object:
     return member.func if isinstance(member, cached_property) else member
 
 
-def _names(code: CodeType) -> list[str]:
-    """The globals that it reads."""
-    own = [step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
-    return [*own, *(name for part in code.co_consts if isinstance(part, CodeType) for name in _names(part))]
+def _operands(code: CodeType, operation: str) -> Iterator[str]:
+    """The names that it, and the functions within it, use in this way."""
+    yield from (step.argval for step in dis.get_instructions(code) if step.opname == operation)
+    for part in code.co_consts:
+        yield from _operands(part, operation) if isinstance(part, CodeType) else ()
 
 
 def _home(top: str) -> Path | None:

@@ -156,7 +156,7 @@ def perform(work: Task | Parcel, checkpoints: CheckpointStore) -> Outcome:
             with work.prepared():
                 return work.call(checkpoints)
         if work.own_digest != own_digest():
-            return Failure("The worker has another nightmare-envs than this command. Install the same, and restart it.")
+            return Failure("The worker has other code of nightmare-envs. Install the same everywhere, and restart.")
         with _ONE_AT_A_TIME, work.code.loaded():
             task: Task = cloudpickle.loads(work.task)
             if task.registration:

@@ -71,7 +71,8 @@ def _end_with(parent: int) -> None:
             time.sleep(_POLL_SECONDS)
         os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
+    if os.name == "posix":  # elsewhere a process keeps its parent's id, which may also be a launcher's
+        threading.Thread(target=watch, daemon=True).start()
 
 
 class _ThroughScheduler(NamedTuple):

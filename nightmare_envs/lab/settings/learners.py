@@ -95,8 +95,8 @@ def plan_learners(env: str, algos: Algorithms, sweep: Sweep, settings: Settings)
 
 def describe(options: Mapping[str, object]) -> str:
     """`name=value` for each, briefly."""
-    shown = {name: getattr(value, "__name__", value) for name, value in options.items()}
-    return " ".join(f"{name}={value!s:.60}" for name, value in shown.items())
+    shown = {name: " ".join(str(getattr(value, "__name__", value)).split()) for name, value in options.items()}
+    return " ".join(f"{name}={value:.60}" for name, value in shown.items())
 
 
 def _learner(env: str, entrant: _Entrant, given: Options, swept: Options, file: Path | None) -> Learner:
