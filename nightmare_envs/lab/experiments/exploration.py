@@ -73,7 +73,7 @@ def read(groups: dict[str, Group]) -> Findings:
     figures.finish(passage, "States", "Steps to the goal", log_y=True)
     for axis, restart in zip(learning, RESTARTS, strict=True):
         for learner in LEARNERS:
-            figures.band(axis, sizes, groups[f"{learner} {restart}"]["samples"], learner, marker=".", bounds=(1, limit))
+            figures.band(axis, sizes, groups[f"{learner} {restart}"]["samples"], learner, marker=".", log=True)
         axis.axhline(limit, color=GREY, linestyle="--", linewidth=1)
         figures.finish(axis, "States", "Samples to learn", log_y=True, legend=restart == "nominal")
         axis.set_ylim(200, 2 * limit)
@@ -92,7 +92,7 @@ def read(groups: dict[str, Group]) -> Findings:
             Media(
                 "exploration.png",
                 figures.png(figure),
-                "Runs stop at the dashed line, so points on it are lower bounds.",
+                "Geometric means. Runs stop at the dashed line, so points on it are lower bounds.",
             )
         ],
         [

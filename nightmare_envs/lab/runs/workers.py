@@ -4,6 +4,7 @@ import os
 import threading
 import time
 import uuid
+import warnings
 from collections.abc import Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
@@ -20,6 +21,8 @@ Work: TypeAlias = Mapping[int, tuple[Task, CheckpointFile]]
 Outcomes: TypeAlias = Iterator[tuple[int, Outcome]]
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _POLL_SECONDS = 0.2
+# Loky replaces a worker whose memory has grown, between tasks. Nothing is lost, so there is nothing to warn of.
+warnings.filterwarnings("ignore", "A worker stopped while some jobs")
 
 
 def in_this_process(work: Work) -> Outcomes:
