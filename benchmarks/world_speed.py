@@ -9,7 +9,7 @@ from nightmare_envs import WORLDS
 
 ENVS = 1024
 PEERS = {"NightmareMountainCar-v0": "MountainCar-v0"} | {
-    env_id: "FrozenLake-v1" for env_id, entry in WORLDS.items() if entry.entry_point.startswith("finite")
+    env_id: "FrozenLake-v1" for env_id, entry in WORLDS.items() if ".finite." in entry.entry_point
 }
 
 

@@ -9,7 +9,7 @@ from nightmare_envs import WORLDS, FiniteMDP, FiniteMDPEnv, evaluate, exact
 from nightmare_envs.batch import NativeBatch
 from nightmare_envs.finite.env import to_rows
 
-FINITE = [env_id for env_id, entry in WORLDS.items() if entry.entry_point.startswith("finite")]
+FINITE = [env_id for env_id, entry in WORLDS.items() if ".finite." in entry.entry_point]
 
 
 def make(name, **options):

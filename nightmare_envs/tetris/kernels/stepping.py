@@ -77,11 +77,13 @@ def observe_features(
                     if state[OVER] or not outcome[FITS, lane]:
                         overflows += 1
                         for k in range(stride):
-                            out[lane * stride + k] = worst[k]
+                            out[np.uint64(lane * stride + k)] = worst[k]
         stuck[i] = overflows == count
         repeats = observation[count * stride :]
-        for k in range(len(repeats)):
-            repeats[k] = observation[k]
+        for first in range(0, len(repeats), count * stride):  # copies that do not overlap are vectorised
+            part = repeats[first : first + count * stride]
+            for k in range(len(part)):
+                part[k] = observation[k]
         for k in range(flag, len(repeats), stride):
             repeats[np.uint64(k)] = 0
 
