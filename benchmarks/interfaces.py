@@ -43,7 +43,7 @@ def solving(side: int) -> None:
     questions = [
         lambda: exact.values(mdp, uniform),
         lambda: exact.natural_gradient(mdp, uniform),
-        lambda: exact.policy_iteration(mdp),
+        lambda: exact.solve(mdp),
     ]
     row(f"{mdp.n_states:,} states", [microseconds(question, 0) / 1000 for question in questions])
 
@@ -72,7 +72,7 @@ for options in [
     {"width": 24},
 ]:
     stepping("NightmareTetris-v0", **options)
-print("Milliseconds for values, the natural gradient and policy iteration")
+print("Milliseconds for values, the natural gradient and the optimum")
 for side in (10, 100, 316):
     solving(side)
 print("Microseconds for a sample of learning, predict, save and load")

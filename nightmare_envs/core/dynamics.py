@@ -84,6 +84,10 @@ class Dynamics(ABC):
             raise ValueError(f"{type(self).__name__} has no controller {name!r}, nor a method controllers().")
         return self.controllers()[one_of("controller", name, self.controller_names)]
 
+    def table_by_state(self, policy: object) -> np.ndarray | None:
+        """A table as each action's probability in each state, if states are numbered in their first column."""
+        return None
+
     def parse_state(self, state: object) -> np.ndarray:
         """The row for a state as users write it."""
         row = self.nominal(SharedStream(np.random.default_rng(0)))[0]

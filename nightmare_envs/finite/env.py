@@ -18,6 +18,7 @@ from nightmare_envs.core.scenes import Scene
 from nightmare_envs.core.world import World, WorldOptions
 from nightmare_envs.exact.arrays import Distribution
 from nightmare_envs.exact.mdp import Source, as_mdp
+from nightmare_envs.exact.policies import Policy, as_table
 
 STATE, _KEY = 0, 1
 
@@ -113,6 +114,13 @@ class FiniteMDPEnv(World):
         one_of("controller", name, self.controller_names)
         actions = np.asarray(exact.solve(self.mdp, tolerance=0).actions)
         return lambda states: actions[states[:, STATE]]
+
+    def table_by_state(self, policy: object) -> np.ndarray | None:
+        """It reads whatever `exact` does, in the same way."""
+        if not self.follows_mdp:
+            return None
+        table = as_table(self.mdp, cast(Policy, policy))
+        return np.asarray(table.probabilities[table.rows])
 
     @property
     def follows_mdp(self) -> bool:

@@ -3,7 +3,6 @@
 from collections.abc import Set
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pygame
@@ -12,6 +11,7 @@ from pygame import Rect, Surface
 
 from nightmare_envs.continuous.car import MountainCarEnv
 from nightmare_envs.core.scenes import Scene
+from nightmare_envs.finite.car_grid import MountainCarGridEnv
 from nightmare_envs.finite.env import STATE, to_rows
 from nightmare_envs.rendering import paint
 from nightmare_envs.rendering.field import Field
@@ -21,10 +21,10 @@ _LATTICE = 72, 56
 _PUSH_COLOURS = np.array([paint.mix(paint.PANEL, tint, 0.4) for tint in (paint.START, paint.PANEL, paint.GOOD)])
 
 
-class CarView(View):
+class CarView(View[MountainCarEnv | MountainCarGridEnv]):
     size, keys_help, turn_based = (720, 400), "hold left or right: push", False
 
-    def __init__(self, world: Any) -> None:
+    def __init__(self, world: MountainCarEnv | MountainCarGridEnv) -> None:
         super().__init__(world)
         self.hill = Field(Rect(0, 84, 720, 316), (-1.26, -1.35), (0.64, 1.1))
         self.phase = Field(Rect(170, 56, 216, 140), MountainCarEnv.low, MountainCarEnv.high)
@@ -62,7 +62,7 @@ class CarView(View):
             paint.arrow(surface, foot + 46 * up, foot + 46 * up + 28 * push * tangent, paint.GOLD, 3)
         self.draw_tally(surface, scene)
 
-    def action_for(self, scene: Scene, pressed: str | None, held: Set[str]) -> Any:
+    def action_for(self, scene: Scene, pressed: str | None, held: Set[str]) -> int | np.ndarray:
         push = ("right" in held) - ("left" in held)
         return push + 1 if isinstance(self.world.action_space, spaces.Discrete) else np.array([push], np.float32)
 
@@ -86,17 +86,17 @@ class CarView(View):
             self.phase.scatter(surface, self._coordinates(overlay.starts(self.world, 300)))
         paint.write(surface, "velocity against position", (area.centerx, area.bottom + 12), 11, paint.FAINT, align=0.5)
 
-    def _on_road(self, x: Any) -> np.ndarray:
+    def _on_road(self, x: float | np.ndarray) -> np.ndarray:
         return self.hill.to_screen(np.stack([x, np.sin(3 * np.asarray(x))], axis=-1))
 
     def _pushes(self, actions: np.ndarray) -> np.ndarray:
         return actions - 1 if isinstance(self.world.action_space, spaces.Discrete) else actions[:, 0].clip(-1, 1)
 
     def _coordinates(self, states: np.ndarray) -> np.ndarray:
-        return self.world.coordinates[states[:, STATE]] if hasattr(self.world, "coordinates") else states
+        return self.world.coordinates[states[:, STATE]] if isinstance(self.world, MountainCarGridEnv) else states
 
     def _states(self, points: np.ndarray) -> np.ndarray:
-        return to_rows(self.world.nearest(points)) if hasattr(self.world, "coordinates") else points
+        return to_rows(self.world.nearest(points)) if isinstance(self.world, MountainCarGridEnv) else points
 
 
 @lru_cache(maxsize=256)

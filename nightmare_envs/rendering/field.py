@@ -1,19 +1,18 @@
 """A rectangle of a two-dimensional state space on the screen, with the overlays that can be drawn in it."""
 
-from typing import Any
-
 import numpy as np
 import pygame
+from numpy.typing import ArrayLike
 from pygame import Rect, Surface
 
 from nightmare_envs.rendering import paint
 
 
 class Field:
-    def __init__(self, area: Rect, low: Any, high: Any) -> None:
+    def __init__(self, area: Rect, low: ArrayLike, high: ArrayLike) -> None:
         self.area, self.low, self.high = area, np.asarray(low), np.asarray(high)
 
-    def to_screen(self, points: Any) -> np.ndarray:
+    def to_screen(self, points: ArrayLike) -> np.ndarray:
         shares = (np.asarray(points) - self.low) / (self.high - self.low)
         return self.area.bottomleft + shares * (self.area.width, -self.area.height)
 

@@ -10,14 +10,14 @@ from pygame import Surface
 
 from nightmare_envs.core.scenes import Scene
 from nightmare_envs.exact.graphs import mixture
-from nightmare_envs.finite.env import STATE, to_rows
+from nightmare_envs.finite.env import STATE, FiniteMDPEnv, to_rows
 from nightmare_envs.rendering import paint
 from nightmare_envs.rendering.view import View
 
 _MAX_DRAWN_STATES, _MAX_DRAWN_MOVES = 2000, 300
 
 
-class GraphView(View):
+class GraphView(View[FiniteMDPEnv]):
     """States on a circle."""
 
     title, keys_help = "Finite MDP", "0 to 9: that action"
@@ -45,7 +45,7 @@ class GraphView(View):
         if self.overlay.value is not None:
             colours = paint.heat(self.overlay.values(self.world, to_rows(shown)))
         endings = self._endings()
-        for state, colour in zip(shown, colours.tolist(), strict=True):
+        for state, colour in zip(shown.tolist(), colours.tolist(), strict=True):
             centre = self.centres[state]
             if mdp.terminal[state]:
                 paint.ENDINGS[endings(state)](surface, centre, self.radius)
@@ -89,7 +89,7 @@ class GraphView(View):
         mdp, overlaid = self.world.mdp, self.overlay.policy is not None
         if mdp.transitions.nnz > _MAX_DRAWN_MOVES:
             return
-        weights = mdp.available * (self.overlay.chances(self.world) if overlaid else 1.0)
+        weights = mdp.available * (self.overlay.probabilities(self.world) if overlaid else 1.0)
         flows = mixture(mdp.transitions, weights / weights.sum(axis=1, keepdims=True).clip(1e-300)).toarray()
         for source, sink in np.argwhere((flows > 0.005) & ~mdp.terminal[:, None]):
             curve, flow = self._curve(source, sink), flows[source, sink]

@@ -59,7 +59,7 @@ class GridView(View):
             paint.shares(surface, self.centres, self.overlay.start_shares(world), 0.42 * self.cell)
         if self.overlay.policy is not None and self.cell >= _MIN_ARROW_CELL:
             ways = np.array(world.moves)[:, ::-1] * 0.46 * self.cell
-            for centre, row in zip(self.centres[live], self.overlay.chances(world)[live], strict=True):
+            for centre, row in zip(self.centres[live], self.overlay.probabilities(world)[live], strict=True):
                 for way, probability in zip(ways, row, strict=True):
                     paint.arrow(surface, centre, centre + way * probability**0.5, paint.FAINT, 1.5)
 

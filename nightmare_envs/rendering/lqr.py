@@ -1,12 +1,12 @@
 """The regulator as a ball in the bowl of its cost."""
 
 from collections.abc import Set
-from typing import Any
 
 import numpy as np
 import pygame
 from pygame import Rect, Surface
 
+from nightmare_envs.continuous.lqr import LQREnv
 from nightmare_envs.core.scenes import Scene
 from nightmare_envs.rendering import paint
 from nightmare_envs.rendering.field import Field
@@ -16,10 +16,10 @@ _SHOWN = 2.0
 _KEYS = {"left": -0.25, "right": 0.25, "down": 0.0}
 
 
-class LQRView(View):
+class LQRView(View[LQREnv]):
     keys_help = "left, right: push by 0.25    down: wait"
 
-    def __init__(self, world: Any) -> None:
+    def __init__(self, world: LQREnv) -> None:
         super().__init__(world)
         self.bowl = Field(Rect(40, 70, 560, 160), (-_SHOWN, 0), (_SHOWN, _SHOWN**2))
         self.strip = Field(Rect(40, 238, 560, 14), (-_SHOWN, 0), (_SHOWN, 1))
@@ -61,6 +61,6 @@ class LQRView(View):
         start = self._in_bowl(state) - (0, 36)
         paint.arrow(surface, start, (self._in_bowl(state + np.clip(action, -1, 1))[0], start[1]), colour, width)
 
-    def _in_bowl(self, states: Any) -> np.ndarray:
+    def _in_bowl(self, states: float | np.ndarray) -> np.ndarray:
         shown = np.clip(states, -_SHOWN, _SHOWN)
         return self.bowl.to_screen(np.stack([shown, shown**2], axis=-1))

@@ -4,6 +4,7 @@ import numpy as np
 
 from nightmare_envs.core.rng import SharedStream
 from nightmare_envs.core.world import World
+from nightmare_envs.exact.policies import as_table
 from nightmare_envs.finite.env import STATE, FiniteMDPEnv, to_rows
 from nightmare_envs.scoring.adapters import as_player
 from nightmare_envs.scoring.players import Turn
@@ -23,11 +24,12 @@ class OverlayData:
             masks = masks | ~masks.any(axis=1, keepdims=True)  # a finished episode is drawn too
         return player(Turn(world.observe(states), np.arange(len(states)), np.ones(len(states), bool), masks, states))
 
-    def chances(self, world: FiniteMDPEnv) -> np.ndarray:
+    def probabilities(self, world: FiniteMDPEnv) -> np.ndarray:
         """Each action's probability in each state: a table's own, or else 1 for the likeliest."""
         mdp = world.mdp
         if isinstance(self.policy, np.ndarray | list):
-            return np.asarray(self.policy, float)[mdp.observations]
+            table = as_table(mdp, self.policy)
+            return table.probabilities[table.rows]
         return np.eye(mdp.n_actions)[self.actions(world, to_rows(np.arange(mdp.n_states)))]
 
     def start_shares(self, world: FiniteMDPEnv) -> np.ndarray:

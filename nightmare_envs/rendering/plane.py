@@ -1,12 +1,11 @@
 """The ring of fire in the plane."""
 
 from collections.abc import Set
-from typing import Any
 
 import numpy as np
 from pygame import Rect, Surface
 
-from nightmare_envs.continuous.ring import COIN, FIRE_INSIDE, FIRE_OUTSIDE, REACH, START
+from nightmare_envs.continuous.ring import COIN, FIRE_INSIDE, FIRE_OUTSIDE, REACH, START, ContinuousRingEnv
 from nightmare_envs.core.scenes import Scene
 from nightmare_envs.rendering import paint
 from nightmare_envs.rendering.field import Field
@@ -15,10 +14,10 @@ from nightmare_envs.rendering.view import View
 _SCALE = 280
 
 
-class PlaneView(View):
+class PlaneView(View[ContinuousRingEnv]):
     size, keys_help, turn_based = (628, 544), "hold arrows: move", False
 
-    def __init__(self, world: Any) -> None:
+    def __init__(self, world: ContinuousRingEnv) -> None:
         super().__init__(world)
         self.field = Field(Rect(20, 48, 588, 476), world.low, world.high)
         turn = np.linspace(0, 2 * np.pi, 44, endpoint=False)

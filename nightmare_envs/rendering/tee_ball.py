@@ -1,12 +1,12 @@
 """The arm, the tee, and the ball's flight."""
 
 from collections.abc import Iterator, Set
-from typing import Any
 
 import numpy as np
 from pygame import Rect, Surface
 
 from nightmare_envs.continuous import tee_ball as arm
+from nightmare_envs.continuous.tee_ball import TeeBallEnv
 from nightmare_envs.core.scenes import Scene
 from nightmare_envs.rendering import paint
 from nightmare_envs.rendering.field import Field
@@ -15,10 +15,10 @@ from nightmare_envs.rendering.view import View, to_array
 _WOOD = (226, 178, 110)
 
 
-class TeeBallView(View):
+class TeeBallView(View[TeeBallEnv]):
     size, keys_help, turn_based = (960, 340), "hold left or right: shoulder    hold up or down: elbow", False
 
-    def __init__(self, world: Any) -> None:
+    def __init__(self, world: TeeBallEnv) -> None:
         super().__init__(world)
         self.field = Field(Rect(0, 0, 960, 300), (-1.3, arm.GROUND), (10.7, arm.GROUND + 3.75))
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Set
 from functools import cache
-from typing import Any
 
 import numpy as np
 import pygame
@@ -11,6 +10,7 @@ from pygame import Rect, Surface
 from nightmare_envs.core.scenes import Scene
 from nightmare_envs.rendering import paint
 from nightmare_envs.rendering.view import View, to_array
+from nightmare_envs.tetris.env import TetrisEnv
 from nightmare_envs.tetris.pieces import PIECES, appearing_rotation, landed, placements, rotations
 from nightmare_envs.tetris.state import OVER, PIECE, to_boards, to_paint
 
@@ -20,10 +20,10 @@ _COLOURS += [(84, 128, 244), (250, 150, 62)]
 _MARGIN, _PANEL = 24, 168
 
 
-class TetrisView(View):
+class TetrisView(View[TetrisEnv]):
     keys_help = "left, right: slide    up: turn    down or space: drop"
 
-    def __init__(self, world: Any) -> None:
+    def __init__(self, world: TetrisEnv) -> None:
         super().__init__(world)
         self.cell = cell = 2 * min(260 // world.height, 300 // world.width, 18)
         self.well = Rect(_MARGIN, _MARGIN, cell * world.width, cell * world.height)

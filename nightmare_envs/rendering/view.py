@@ -3,25 +3,28 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Set
 from functools import cached_property
-from typing import Any
+from typing import Generic, TypeVar
 
 import numpy as np
 import pygame
 from pygame import Surface
 
 from nightmare_envs.core.scenes import Scene
+from nightmare_envs.core.world import World
 from nightmare_envs.rendering import paint
 from nightmare_envs.rendering.overlays import OverlayData
 
+Shown = TypeVar("Shown", bound=World)
 
-class View(ABC):
+
+class View(ABC, Generic[Shown]):
     size: tuple[int, int] = (640, 400)
     keys_help: str
     """How to play by keyboard, in one line."""
     turn_based = True
     """Whether the world waits for a key, rather than stepping at each frame."""
 
-    def __init__(self, world: Any) -> None:
+    def __init__(self, world: Shown) -> None:
         self.world, self.overlay = world, OverlayData(world)
         self._window: pygame.Window | None = None
         self._clock = pygame.Clock()
@@ -34,7 +37,7 @@ class View(ABC):
     def draw(self, surface: Surface, scene: Scene) -> None: ...
 
     @abstractmethod
-    def action_for(self, scene: Scene, pressed: str | None, held: Set[str]) -> Any:
+    def action_for(self, scene: Scene, pressed: str | None, held: Set[str]) -> int | np.ndarray | None:
         """The action for a key just pressed and those held down, by pygame's names for them; None for no move."""
 
     def lead_in(self, scene: Scene) -> Iterator[np.ndarray]:

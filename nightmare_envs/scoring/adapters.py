@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import gymnasium as gym
 
@@ -13,7 +13,7 @@ from nightmare_base.observations import Statistics, options_of
 from nightmare_envs.core.world import World
 from nightmare_envs.registry import WORLDS
 from nightmare_envs.scoring.players import ControllerPlayer, FunctionPlayer, Player, RandomPlayer, TablePlayer
-from nightmare_envs.scoring.wrappers import outer_actions
+from nightmare_envs.scoring.wrappers import bare_world, outer_actions
 
 if TYPE_CHECKING:
     from stable_baselines3.common.vec_env import VecEnv
@@ -103,4 +103,6 @@ def as_player(
         return ControllerPlayer(env.unwrapped.controller(policy), outer_actions(env))
     if callable(policy):
         return FunctionPlayer(policy)
-    return TablePlayer(policy, env.observation_space, env.action_space, greedy, seed, use_masks)
+    if isinstance(env, gym.Env) and (world := bare_world(env)) and (table := world.table_by_state(policy)) is not None:
+        return TablePlayer(table, None, 0, greedy, seed, use_masks)
+    return TablePlayer.by_observation(policy, cast(gym.Env, env), greedy, seed, use_masks)

@@ -52,7 +52,7 @@ def model_player(
     is_masked = inner.use_masks or getattr(model, "needs_masks", False) or env.has_wrapper_attr(METHOD)
     if is_masked or not (spaces.flatdim(seen) <= _MOST_TABULATED or isinstance(inner.policy, TabularPolicy)):
         return player
-    return TablePlayer(player.as_table(), seen, env.action_space, greedy, seed, use_masks=False)
+    return TablePlayer.by_observation(player.as_table(), env, greedy, seed, use_masks=False)
 
 
 def _is_discrete(model: Model) -> bool:

@@ -2,10 +2,11 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
@@ -86,25 +87,49 @@ class RandomPlayer(Player):
 
 
 class TablePlayer(Player):
-    """Under masks, each row is scaled up to a distribution over the legal actions."""
+    """Under masks, each row is scaled up to a distribution over the legal actions.
+
+    :param first_observation: That of the first row; or None if there is a row for each of a world's states.
+    """
 
     def __init__(
-        self, table: object, seen: spaces.Space, played: spaces.Space, greedy: bool, seed: int, use_masks: bool | None
+        self,
+        table: np.ndarray,
+        first_observation: int | None,
+        first_action: int,
+        greedy: bool,
+        seed: int,
+        use_masks: bool | None,
     ) -> None:
-        rows = np.asarray(None if isinstance(table, Mapping) else table)
-        is_discrete = isinstance(seen, spaces.Discrete) and isinstance(played, spaces.Discrete)
-        if not is_discrete or rows.shape != (seen.n, played.n) or rows.dtype.kind not in "iuf":  # type: ignore[attr-defined]
-            raise ValueError(
-                "A policy is a model with predict() or its file, a controller's name, a function of the observation, "
-                "or on Discrete spaces a table with a row of probabilities for each observation. "
-                f"This is none of them: {table!r:.80}"
-            )
-        self._table, self._starts = probability_rows(rows), (seen.start, played.start)  # type: ignore[attr-defined]
+        self._table, self._first_observation, self._first_action = table, first_observation, first_action
         self._greedy, self._generator, self.use_masks = greedy, np.random.default_rng(seed), use_masks
 
+    @classmethod
+    def by_observation(cls, given: object, env: gym.Env, greedy: bool, seed: int, use_masks: bool | None) -> Self:
+        """From a row of probabilities, or one action, for each observation."""
+        table, seen, played = np.asarray(given), env.observation_space, env.action_space
+        if isinstance(seen, spaces.Discrete) and isinstance(played, spaces.Discrete) and table.dtype.kind in "iuf":
+            if table.shape == (seen.n,) and all(map(played.contains, table)):
+                table = table[:, None] == played.start + np.arange(played.n)
+            if table.shape == (seen.n, played.n):
+                return cls(probability_rows(table), int(seen.start), int(played.start), greedy, seed, use_masks)
+            raise ValueError(
+                f"A table needs a row of {played.n} probabilities, or one action, for each of the {seen.n} "
+                f"observations. This one has shape {table.shape}."
+            )
+        raise ValueError(
+            "A policy is a model with predict() or its file, a controller's name, a function of the observation, "
+            "or on Discrete spaces a table with a row of probabilities for each observation. "
+            f"This is none of them: {given!r:.80}"
+        )
+
     def __call__(self, turn: Turn) -> np.ndarray:
-        rows = _within(self._table[turn.observations - self._starts[0]], turn.masks)
-        return (rows if self._greedy else self._generator.multinomial(1, rows)).argmax(axis=1) + self._starts[1]
+        if self._first_observation is None:
+            places = np.asarray(turn.states)[:, 0]
+        else:
+            places = np.asarray(turn.observations) - self._first_observation
+        rows = _within(self._table[places], turn.masks)
+        return (rows if self._greedy else self._generator.multinomial(1, rows)).argmax(axis=1) + self._first_action
 
     def as_table(self, masks: np.ndarray | None = None) -> np.ndarray:
         rows = _within(self._table, masks)

@@ -13,7 +13,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecFrameStack
 from tiny_envs import PreferHigh
 
-from nightmare_envs import evaluate, record_video
+from nightmare_envs import FiniteMDP, FiniteMDPEnv, evaluate, exact, record_video
 from nightmare_envs.tetris import CONTROLLERS
 from sb3_extras import NPG, ActionFeaturePolicy, make_batched_env
 
@@ -117,3 +117,14 @@ def test_a_function_with_memory_sees_one_episode_at_a_time(env_id):
         return 2 * int(state[1] == 0 or positions[-1] >= positions[-2])
 
     assert evaluate(env_id, push, 20).mean == evaluate(env_id, lambda state: 2 * int(state[1] >= 0), 20).mean > -125
+
+
+def test_tables_are_read_as_exact_reads_them():
+    corridor = gym.make("NightmareShortCorridor-v0").unwrapped.mdp
+    mdp = FiniteMDP(corridor.transitions, -np.ones(4), terminal=3, gamma=1, observations=[0, 0, 0, 3])
+    best, env = exact.solve(mdp), FiniteMDPEnv(mdp)
+    assert [evaluate(env, policy, 3, max_steps=50).mean for policy in (best.policy, best.actions)] == [-3, -3]
+    lake = gym.make("FrozenLake-v1", is_slippery=False)
+    assert evaluate(lake, exact.solve(FiniteMDP.from_gymnasium(lake)).actions, 3).mean == 1
+    with pytest.raises(ValueError, match="each of the 16 observations"):
+        evaluate(lake, [0] * 17)
