@@ -3,8 +3,12 @@
 import base64
 import io
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 
 class VideoFile(type(Path())):  # type: ignore[misc]  # `Path` itself can be subclassed only from Python 3.12
@@ -34,17 +38,19 @@ def histogram_html(returns: np.ndarray) -> str:
 
 def video_html(mp4: bytes) -> str:
     """Until it is played it shows its middle frame, since the first is often an empty board."""
-    poster, source = data_uri("image/jpeg", _middle_frame(mp4)), data_uri("video/mp4", mp4)
-    return f'<video poster="{poster}" src="{source}" controls loop muted playsinline></video>'
+    frame = _middle_frame(mp4)
+    frame.save(jpeg := io.BytesIO(), "JPEG", quality=88)
+    poster, source = data_uri("image/jpeg", jpeg.getvalue()), data_uri("video/mp4", mp4)
+    # A box that is taller than the picture keeps the controls off its bottom, where a Tetris stack is.
+    shape = f"aspect-ratio: {frame.width} / {frame.height + frame.width // 4}; object-position: top"
+    return f'<video poster="{poster}" src="{source}" style="{shape}" controls loop muted playsinline></video>'
 
 
-def _middle_frame(mp4: bytes) -> bytes:
+def _middle_frame(mp4: bytes) -> "Image":
     import av
 
     with av.open(io.BytesIO(mp4), "r") as container:
         stream = container.streams.video[0]
         # The last second only holds the final frame.
         middle = max(stream.frames - round(float(stream.average_rate or 0)), 0) // 2
-        frame = next(frame for place, frame in enumerate(container.decode(stream)) if place == middle)
-        frame.to_image().save(jpeg := io.BytesIO(), "JPEG", quality=88)
-    return jpeg.getvalue()
+        return next(frame for place, frame in enumerate(container.decode(stream)) if place == middle).to_image()
