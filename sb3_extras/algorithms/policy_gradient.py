@@ -179,9 +179,11 @@ class PolicyGradient(ActingModel):
         iteration, mean = 0, WeightAverage()
         averaging_from = total_timesteps - self.average_last * (total_timesteps - self.num_timesteps)
         callback.on_training_start(LazyLocals(locals()), globals())
-        while self.num_timesteps < total_timesteps and self._roll_out(callback):
+        while (begun := self.num_timesteps) < total_timesteps and self._roll_out(callback):
             iteration += 1
-            self._update_current_progress_remaining(min(self.num_timesteps, total_timesteps), total_timesteps)
+            # The last update counts from the middle of its batch, or a schedule that ends at 0 would waste it.
+            done = self.num_timesteps if self.num_timesteps < total_timesteps else (begun + total_timesteps) / 2
+            self._current_progress_remaining = 1 - done / total_timesteps
             self.train()
             if self.average_last and self.num_timesteps >= averaging_from:
                 mean.add(self.actor.parameters)

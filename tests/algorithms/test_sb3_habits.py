@@ -332,3 +332,11 @@ def test_the_users_optimizer_trains_npgs_critic():
     model = NPG("MlpPolicy", "Pendulum-v1", n_steps=32)
     model.policy.optimizer.register_step_post_hook(lambda *_: model.policy.log_std.data.fill_(-2))
     assert model.learn(1).policy.log_std.item() == -2
+
+
+@pytest.mark.parametrize(("algorithm", "option"), [(REINFORCE, "learning_rate"), (NPG, "target_kl")])
+def test_short_calls_of_learn_move_the_actor_under_a_schedule_that_ends_at_zero(algorithm, option):
+    model = algorithm("MlpPolicy", "CartPole-v1", n_steps=64, seed=0, **{option: lambda remaining: 0.01 * remaining})
+    for _ in range(3):
+        before = model.actor.vector()
+        assert not torch.equal(model.learn(60, reset_num_timesteps=False).actor.vector(), before)
