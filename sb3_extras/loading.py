@@ -54,6 +54,9 @@ def load_model(path: str | PathLike[str], vecnormalize: Statistics = None) -> Mo
         algorithm = data.get("model_class") or (REINFORCE if "critic_learning_rate" in data else NPG)
         return algorithm.load(path, device="cpu", vecnormalize=vecnormalize)  # type: ignore[return-value]
     model = SavedModel(data, policy)
+    if own := data.get("model_class"):  # without its constructor, which may ask for more than the file has
+        model = object.__new__(own)
+        vars(model).update(data, policy=policy, device=policy.device, env=None, _vec_normalize_env=None)
     attach_statistics(model, path, vecnormalize)
     return model  # type: ignore[return-value]
 

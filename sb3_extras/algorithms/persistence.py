@@ -25,6 +25,7 @@ from sb3_extras.models.normalization import (
     saved_statistics,
     under_normalizer,
 )
+from sb3_extras.models.playing import keep_predict
 from sb3_extras.networks.actor import Actor
 from sb3_extras.networks.backend import Backend, choose_backend
 from sb3_extras.networks.critic import Critic, OptimizerState
@@ -152,8 +153,7 @@ class PersistentModel(OnPolicyAlgorithm):
                     "make the same changes to a new model and call set_parameters.",
                     stacklevel=3,
                 )
-        if not type(self).predict.__module__.startswith("sb3_extras."):
-            self.model_class = type(self)
+        keep_predict(self)
 
     def _keep_statistics(self) -> None:
         if self._vec_normalize_env is not None:

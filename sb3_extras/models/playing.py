@@ -162,6 +162,12 @@ class ModelPlayer:
             )
 
 
+def keep_predict(model: BaseAlgorithm) -> None:
+    """Have `save` write the model's class into the file, if that has a `predict` of the user's."""
+    if not type(model).predict.__module__.startswith(("stable_baselines3.", "sb3_contrib.", "sb3_extras.")):
+        vars(model)["model_class"] = type(model)
+
+
 def has_normalize_wrapper(env: gym.Env | VecEnv) -> bool:
     return envs_have(env, "obs_rms") if isinstance(env, VecEnv) else env.has_wrapper_attr("obs_rms")
 

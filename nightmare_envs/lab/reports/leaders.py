@@ -16,7 +16,23 @@ def finding(groups: Mapping[str, Group], log: bool) -> str:
         ((label, group),) = groups.items()
         spent = f"{number(group['samples'].mean())} samples and {number(group['seconds'].mean())} seconds"
         return f"{label} scores {interval(group['headline'], log=log)} after {spent}."
-    return " ".join(_sentence(groups, axis, log) for axis in ("samples", "seconds"))
+    caveat = " These are scored in envs with different options." * _differ(groups, "env_options")
+    if _differ(groups, "steps"):  # a longer run is the shorter one at first, so only their ends can be compared
+        scores = {label: interval(group["headline"], log=log) for label, group in groups.items()}
+        return (_lead(scores, "With each one's own budget", "") or "The best two end level.") + caveat
+    return " ".join(_sentence(groups, axis, log) for axis in ("samples", "seconds")) + caveat
+
+
+def _differ(groups: Mapping[str, Group], setting: str) -> bool:
+    return len({repr(record.settings.get(setting)) for group in groups.values() for record in group}) > 1
+
+
+def _lead(scores: Scores, measure: str, when: str) -> str | None:
+    first, second, *_ = sorted(scores, key=lambda label: -scores[label].mean)
+    if np.isclose(scores[first].mean, scores[second].mean):
+        return None
+    against = f"{scores[first]} against {scores[second]} for {second}"
+    return f"{measure}, {first} leads{when}: {against}{_separation(first, scores)}."
 
 
 def _sentence(groups: Mapping[str, Group], axis: str, log: bool) -> str:
@@ -25,11 +41,9 @@ def _sentence(groups: Mapping[str, Group], axis: str, log: bool) -> str:
     earlier = np.unique(np.concatenate([group.curve(axis).mean(axis=0) for group in groups.values()]))
     for spent in [budget, *earlier[earlier < budget][::-1]]:
         scores = {label: interval(_scores_at(group, axis, spent), log=log) for label, group in groups.items()}
-        first, second, *_ = sorted(scores, key=lambda label: -scores[label].mean)
-        if not np.isclose(scores[first].mean, scores[second].mean):
-            when = f"after {number(spent)} {axis}" + ", before the best draw level" * bool(spent < budget)
-            against = f"{scores[first]} against {scores[second]} for {second}"
-            return f"On {axis}, {first} leads {when}: {against}{_separation(first, scores)}."
+        when = f" after {number(spent)} {axis}" + ", before the best draw level" * bool(spent < budget)
+        if sentence := _lead(scores, f"On {axis}", when):
+            return sentence
     return f"On {axis}, no learner leads: the best two are level at every point."
 
 

@@ -12,9 +12,11 @@ from stable_baselines3.common.save_util import load_from_zip_file, recursive_set
 
 from nightmare_envs.lab.runs.models import build_model
 from nightmare_envs.lab.runs.store import Record, fingerprint, to_json
+from nightmare_envs.lab.runs.weights import restored
 from nightmare_envs.lab.settings.run import Run
 from nightmare_envs.lab.settings.values import parameters_of
-from sb3_extras.models.normalization import SAVED, pickled
+from sb3_extras.models.normalization import SAVED, keep_statistics, pickled
+from sb3_extras.models.playing import keep_predict
 
 REPLAY_BUFFER, _HISTORY = "replay_buffer.pkl.gz", "history.json"
 _OWN_ENTRIES = (REPLAY_BUFFER, _HISTORY)
@@ -51,7 +53,8 @@ class Checkpoint:
     @classmethod
     def of(cls, model: BaseAlgorithm, history: History) -> "Checkpoint":
         if normalizer := model.get_vec_normalize_env():
-            setattr(model, SAVED, pickled(normalizer))
+            keep_statistics(model, pickled(normalizer))
+        keep_predict(model)
         model.save(file := io.BytesIO())
         buffer = getattr(model, "replay_buffer", None)
         return cls(file.getvalue(), history, None if buffer is None else gzip.compress(pickle.dumps(buffer, 5), 1))
@@ -92,7 +95,8 @@ class Checkpoint:
         assert data is not None
         model = build_model(replace(run, seed=int(fingerprint([run.seed, self.history.steps]), 16)), data.get(SAVED))
         kept = {*parameters_of(type(model)), *_OF_THE_NEW_MODEL}
-        vars(model).update({name: value for name, value in data.items() if name not in kept})
+        for name in data.keys() - kept:
+            vars(model)[name] = restored(name, vars(model).get(name), data[name])
         model.set_parameters(parameters, device=model.device)
         for name, variable in (variables or {}).items():
             if variable is not None:

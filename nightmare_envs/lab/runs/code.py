@@ -7,6 +7,7 @@ earlier. So a stored run is always of the code that its digest names, even in a 
 import ast
 import dis
 import hashlib
+import inspect
 import io
 import pickle
 import re
@@ -21,7 +22,7 @@ from importlib import abc, invalidate_caches, metadata, util
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import cloudpickle
 
@@ -32,6 +33,7 @@ _OURS = ("nightmare_base", "nightmare_envs", "sb3_extras")
 _NEVER_RELOADED = (*_OURS, *(name.replace("-", "_") for name in LIBRARIES))
 _NAMED = re.compile(r"([A-Za-z_][\w.]*):[A-Za-z_][\w./-]*")
 _DEFINED_AT_RUN_TIME = 1 << 9  # CPython's Py_TPFLAGS_HEAPTYPE
+_CACHED = type(cache(len))
 _BOOKKEEPING = ("__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "_abc_impl")
 
 
@@ -114,6 +116,8 @@ class _Reader(cloudpickle.Pickler):
     def persistent_id(self, thing: object) -> object:
         match thing:
             case str() if named := _NAMED.fullmatch(thing):
+                if named[1] == "__main__":  # which has no file to read afresh
+                    return (getattr(sys.modules["__main__"], thing.partition(":")[2].split(".")[0], None),)
                 self._read(named[1])
             case ModuleType():
                 self._read(thing.__name__)
@@ -128,6 +132,8 @@ class _Reader(cloudpickle.Pickler):
                 return sorted(map(repr, thing))
             case type() | FunctionType():
                 return self._definition(thing)
+            case _ if type(thing) is _CACHED:
+                return (inspect.unwrap(cast(FunctionType, thing)),)
         return None
 
     def reducer_override(self, thing: object) -> object:
@@ -219,6 +225,9 @@ def _imports(source: Source, module: str) -> Iterator[str]:
         elif isinstance(node, ast.ImportFrom) and (package or not node.level):
             base = util.resolve_name("." * node.level + (node.module or ""), package)
             yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("import_module", "__import__")):
+            given = [one.value for one in node.args[:1] if isinstance(one, ast.Constant)]
+            yield from (name for name in given if isinstance(name, str))
         elif isinstance(node, ast.Constant) and isinstance(node.value, str) and (named := _NAMED.fullmatch(node.value)):
             yield named[1]
 

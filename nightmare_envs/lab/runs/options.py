@@ -36,6 +36,7 @@ def _decoded(name: str, value: object, actions: spaces.Space) -> object:
         return _SCHEDULES[kind](*map(float, numbers))
     if name == "action_noise" and numbers:
         return _noise(kind, float(numbers[0]), actions.shape or ())
+    value = f"torch.{value}" if str(name).endswith("_fn") and value.startswith("nn.") else value
     return resolve_name(value) if str(name).endswith(("_class", "_fn")) else value
 
 

@@ -1,5 +1,6 @@
 """What is found out about a run's model: its scores, what its world says of it, and a video."""
 
+import math
 import tempfile
 from contextlib import closing
 from functools import cached_property
@@ -55,6 +56,8 @@ class Scorer:
         """On episodes that no curve has used."""
         seed = spread_seed(self.run.seed)[2]
         final = headline = self.score(model, self.run.episodes, seed)
+        if not math.isfinite(final.mean):
+            raise ValueError(f"The env gave rewards that make the score {final.mean}.")
         particulars = {}
         if self.world:
             if self.world.headline_options(self.limit):

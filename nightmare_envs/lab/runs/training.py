@@ -47,7 +47,7 @@ def train(
             model.set_logger(configure(str(log_folder), ["tensorboard"]))
         if history.steps < run.steps:
             training = _Training(scorer, history, points, checkpoints, progress)
-            model.learn(run.steps - history.steps, training, reset_num_timesteps=not history.steps)
+            model.learn(run.steps - history.steps, callback=training, reset_num_timesteps=not history.steps)
             model.logger.close()
             if history.steps < run.steps:
                 raise ValueError(f"{algorithm_label(run.algo)}.learn must call its callback, and take all its steps.")

@@ -14,6 +14,7 @@ _TRUTHS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("fals
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 _COUNT = re.compile(r"(\d{1,3}(?:[,_ ]\d{3})+|(?:\d+\.?\d*|\.\d+)(?:e\+?\d{1,2})?) ?([kmg]?)")
 _SEQUENCES = {"list", "tuple", "iterable", "sequence", "collection"}
+_LAYER_SIZES = ("net_arch", "pi", "vf", "qf")
 _NUMBERS = {"int", "float"}
 _OPENING, _CLOSING = "([{", ")]}"
 
@@ -76,7 +77,7 @@ def coerced(options: Mapping[str, object], parameters: Mapping[str, Parameter]) 
 
 def _coerced(name: str, value: object, types: set[str]) -> object:
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):
-        return coerced(value, {})
+        return {key: _nested(key, part) for key, part in value.items()}
     if types == {"bool"} and value is not None:
         return truth(name, value)
     if types == {"int"} and isinstance(value, str | float):
@@ -89,8 +90,18 @@ def _coerced(name: str, value: object, types: set[str]) -> object:
         try:
             return float(value)
         except ValueError:
-            raise ValueError(f"{name} must be a number, with a point for decimals, not {value!r}.") from None
+            raise ValueError(
+                f"{name} must be a number, with a point for decimals, or a schedule such as linear:0.001:0, "
+                f"not {value!r}."
+            ) from None
     return value
+
+
+def _nested(name: str, value: object) -> object:
+    """An option within an option, such as a policy's, has no parameter at hand to go by."""
+    if isinstance(value, str) and value.lower() in _TRUTHS and not value.isdigit():
+        return truth(name, value)
+    return [value] if name in _LAYER_SIZES and type(value) is int else _coerced(name, value, set())
 
 
 def _as_list(text: str, of_words: bool) -> object:
