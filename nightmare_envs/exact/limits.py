@@ -25,25 +25,16 @@ class Limit:
     def shares(self, start: np.ndarray) -> np.ndarray:
         """The share of time in each state, from a start distribution."""
         arrivals = self._closed * (start + self._entering.onward(start) @ self._chain)
-        return self._within * np.bincount(self._classes, arrivals)[self._classes]
+        return self.within * np.bincount(self._classes, arrivals)[self._classes]
 
     def gains(self, rewards: np.ndarray) -> np.ndarray:
         """The average reward from each state."""
-        return self._extended(np.bincount(self._classes, self._within * rewards)[self._classes], 0.0)
-
-    def biases(self, surplus: np.ndarray) -> np.ndarray:
-        """The sum from each state of a surplus whose average is 0, such as the reward less the gain."""
-        relative = self._returning.ahead(surplus)
-        means = np.bincount(self._classes, self._within * relative)[self._classes]
-        return self._extended(relative - means, surplus)
+        closed_gains = np.bincount(self._classes, self.within * rewards)[self._classes]
+        return closed_gains + self._entering.ahead(self._chain @ closed_gains)
 
     @cached_property
-    def _within(self) -> np.ndarray:
+    def within(self) -> np.ndarray:
         """Each state's share of the time in its class: its visits in one round, over the round's length."""
         visits = self._anchors + self._returning.onward(self._anchors.astype(float) @ self._chain)
         totals = np.bincount(self._classes, visits)
         return visits / np.where(totals > 0, totals, 1)[self._classes]
-
-    def _extended(self, closed_values: np.ndarray, rewards: np.ndarray | float) -> np.ndarray:
-        """Values in the closed classes, carried back to the states that lead there."""
-        return closed_values + self._entering.ahead(rewards + self._chain @ closed_values)

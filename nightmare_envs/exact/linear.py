@@ -35,13 +35,15 @@ class Resolvent:
         self._exits = exits
         self._onward = onward = onward - sparse.diags_array(onward.diagonal())
         # The diagonal is the probability of leaving, summed up: 1 - P(stay) would cancel where that is small.
-        self._solver: Solver = _Adaptive(sparse.csr_array(sparse.diags_array(exits + onward.sum(axis=1)) - onward))
+        leaving = exits + onward.sum(axis=1)
+        self._solver: Solver = _Adaptive(sparse.csr_array(sparse.diags_array(leaving) - onward))
         self.longest = 1 / (1 - gamma) if gamma < 1 - 1 / MAX_STEPS else self._longest()
-        if not self.longest <= MAX_STEPS:
+        # Only the steps that change the state add rounding.
+        if not self.longest <= MAX_STEPS and not np.abs(self._solver(leaving, False)).max() <= MAX_STEPS:
             self._solver = _state_reduction(onward, exits)
             self.longest = self._longest()
-            if not np.isfinite(self.longest):
-                raise Unanswerable("Episodes last longer than float64 can count.")
+        if not np.isfinite(self.longest):
+            raise Unanswerable("Episodes last longer than float64 can count.")
 
     def ahead(self, rewards: np.ndarray) -> np.ndarray:
         """From each state, the discounted sum of the rewards to come."""
@@ -53,6 +55,13 @@ class Resolvent:
             slopes = np.bincount(moves.row, moves.data * (live[moves.col] - live[moves.row]), len(live))
             values[self._live] += self._solver(rewards[self._live] - self._exits * live + slopes, False)
         return values
+
+    def rounding(self, rewards: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+        """How far values of these rewards may be from the truth, if they leave such residuals."""
+        errors = self._solve(residuals, False)
+        if isinstance(self._solver, _Adaptive):
+            return errors
+        return np.minimum(errors, _RESIDUAL * len(rewards) * self._solve(np.abs(rewards), False))
 
     def onward(self, start: np.ndarray) -> np.ndarray:
         """From a start distribution, the discounted visits to each state."""

@@ -26,6 +26,24 @@ def wild_mdp(seed, gamma, states=6, actions=3):
     return FiniteMDP.from_outcomes(arrivals, 0.25, rewards, terminal=terminal, gamma=gamma)
 
 
+def rare_mdp(seed, ends):
+    """Free loops with rare exits, and rewards that nearly tie. If it `ends`, few loops gain."""
+    generator = np.random.default_rng(seed)
+    states = generator.integers(3, 7)
+    shape = states, generator.integers(2, 4)
+    arrivals = generator.integers(states, size=(*shape, 2))
+    arrivals[:, :, 0] = np.where(generator.random(shape) < 0.25, np.arange(states)[:, None], arrivals[:, :, 0])
+    if not ends:  # some states are never left, so that gains differ
+        first = states - 1 - seed % 3
+        arrivals[first:] = np.arange(first, states)[:, None, None]
+    rare = generator.choice([[0, 0.5, 0.1, 0.01], [0, 0.01, 1e-4, 1e-6], [0, 0.3, 1e-8, 1e-12]][seed // 3 % 3], shape)
+    rewards = generator.choice([0, 0, 0, 0, -1, -0.1, 1, 1, 10], shape) * generator.choice([1, 1.001, 1 + 1e-6], shape)
+    if ends:
+        rewards = np.where((arrivals[:, :, 0] == states - 1) | (seed % 5 == 0), rewards, -np.abs(rewards))
+    probabilities = np.stack([1 - rare, rare], axis=2)
+    return FiniteMDP.from_outcomes(arrivals, probabilities, rewards, terminal=[states - 1] * ends, gamma=1)
+
+
 def fractions(array):
     return np.frompyfunc(Fraction, 1, 1)(np.asarray(array, float))
 
@@ -60,4 +78,5 @@ def optimum(mdp, gamma=None):
 
 
 def _transitions(mdp):
-    return fractions(mdp.transitions.toarray().reshape(mdp.n_states, mdp.n_actions, -1))
+    cube = fractions(mdp.transitions.toarray().reshape(mdp.n_states, mdp.n_actions, -1))
+    return cube / cube.sum(axis=2, keepdims=True)

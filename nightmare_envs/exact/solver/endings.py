@@ -5,18 +5,7 @@ import numpy as np
 from nightmare_envs.core.jit import kernel
 from nightmare_envs.exact.arrays import entry_rows
 from nightmare_envs.exact.graphs import closed_classes, distances, mixture, reaching
-from nightmare_envs.exact.limits import Limit
-from nightmare_envs.exact.linear import Unanswerable
 from nightmare_envs.exact.solver.model import Model, chain_of, matrix_of
-
-
-class EndlessGain(Unanswerable):
-    def __init__(self, states: np.ndarray) -> None:
-        super().__init__(
-            f"There is no optimum, since from state {states.argmax()} a loop earns without limit: give a horizon, "
-            "gamma below 1, or average=True."
-        )
-        self.states = states
 
 
 def safe_moves(model: Model) -> np.ndarray:
@@ -34,20 +23,26 @@ def bar_moves_into(model: Model, allowed: np.ndarray, barred: np.ndarray) -> Non
     _bar(sources.indptr, sources.indices, allowed, allowed.sum(axis=1), queue, int(barred.sum()))
 
 
-def improved(model: Model, best: np.ndarray, greedy: np.ndarray, present: np.ndarray | None) -> np.ndarray:
-    """One action for each state such that episodes end, from among the `best` wherever that is possible.
+def keep_to_components(model: Model, allowed: np.ndarray) -> np.ndarray:
+    """Disallow, in place, the moves that cannot be made for ever. Returns a number for each state's end component:
+    the states between which the moves that are left lead to and fro."""
+    matrix = matrix_of(model)
+    moves = entry_rows(matrix)
+    while True:
+        bar_moves_into(model, allowed, np.asarray(~allowed.any(axis=1)))
+        components = closed_classes(mixture(matrix, allowed))[0]
+        leaving = allowed.ravel()[moves] & (components[matrix.indices] != components[moves // allowed.shape[1]])
+        if not leaving.any():
+            return components
+        allowed.flat[moves[leaving]] = False
 
-    The others keep their `present` actions. Given the values of those, the best can fail to end only by rounding,
-    or because the `greedy` ones have found a loop that gains.
-    """
+
+def ending(model: Model, best: np.ndarray) -> np.ndarray:
+    """One action for each state such that episodes end, from among the `best` wherever that is possible."""
     matrix = matrix_of(model)
     steps = distances(mixture(matrix, best), model.terminal)
-    if len(stuck := np.flatnonzero(np.isinf(steps))):
-        if present is None:
-            best[stuck] = model.rewards[stuck] > -np.inf
-        else:
-            _refuse_gain(model, greedy)
-            best[stuck, present[stuck]] = True
+    if (stuck := np.isinf(steps)).any():
+        best = np.where(stuck[:, None], model.rewards > -np.inf, best)
         steps = distances(mixture(matrix, best), model.terminal)
     moves = entry_rows(matrix)
     nearer = steps[matrix.indices] < steps[moves // best.shape[1]]
@@ -55,14 +50,19 @@ def improved(model: Model, best: np.ndarray, greedy: np.ndarray, present: np.nda
     return np.where(best, progress, -1).argmax(axis=1)
 
 
-def _refuse_gain(model: Model, actions: np.ndarray) -> None:
-    chain, rewards = chain_of(model, actions)
-    closed = closed_classes(chain)[1]
-    if (rewards[closed] > 0).any():
-        limit = Limit(chain[closed][:, closed])
-        closed[closed] = limit.gains(rewards[closed]) > 1e-12 * limit.gains(np.abs(rewards[closed]))
-        if closed.any():
-            raise EndlessGain(closed)
+def completed(model: Model, actions: np.ndarray) -> np.ndarray:
+    """The actions, changed in the states from which they cannot end."""
+    return ending(model, actions[:, None] == np.arange(model.rewards.shape[1]))
+
+
+def without_loops(model: Model, actions: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """The actions, except in the loops that they would close. There the `present` ones, which end, are kept."""
+    while (actions != present).any():
+        looping = closed_classes(chain_of(model, actions)[0])[1] & ~model.terminal
+        if not looping.any():
+            break
+        actions = np.where(looping, present, actions)
+    return actions
 
 
 @kernel

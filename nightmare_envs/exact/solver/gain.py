@@ -1,62 +1,57 @@
-"""The best average reward, or gain, from each state of an MDP of any structure."""
+"""The best average reward, or gain, from each state of an MDP of any structure.
+
+Every episode settles in some loop. So the best loops are found first, and then the best way to them: an MDP at gamma 1
+in which moves are free, and settling ends the episode and pays the loop's gain.
+"""
+
+from contextlib import suppress
 
 import numpy as np
+from scipy import sparse
 
-from nightmare_envs.exact.graphs import closed_classes
+from nightmare_envs.exact.graphs import mixture, reaching
 from nightmare_envs.exact.limits import Limit
 from nightmare_envs.exact.linear import Unanswerable
-from nightmare_envs.exact.solver import endings, plateaus
-from nightmare_envs.exact.solver.methods import MAX_ROUNDS
-from nightmare_envs.exact.solver.model import Answer, Model, chain_of, expected, restricted
+from nightmare_envs.exact.solver import loops, methods, plateaus
+from nightmare_envs.exact.solver.model import Answer, Model, chain_of, matrix_of, model_from
 
-_FAR_SIGHTED, _TIE, _MODEST = 0.9999, 1e-11, 1e-4
+_FAR_SIGHTED, _TIE = 0.9999, 1e-13
 
 
 def optimize(model: Model) -> Answer:
-    """A huge reward that is paid once does not count, yet can hide a small one that is paid for ever. So the loops
-    that have only modest rewards are also solved on their own, and taken where they gain more."""
-    answer = _iterate_policies(model, plateaus.optimize(model._replace(gamma=_FAR_SIGHTED), 1e-6).actions)
-    sizes = np.abs(model.rewards)
-    modest = sizes < _MODEST * sizes[sizes < np.inf].max()
-    endings.bar_moves_into(model, modest, ~modest.any(axis=1))
-    kept = modest.any(axis=1)
-    if not (kept & ~model.terminal).any():
-        return answer
-    loops = restricted(model._replace(rewards=np.where(modest, model.rewards, -np.inf)), kept)
-    part = optimize(loops)
-    closed = closed_classes(chain_of(loops, part.actions)[0])[1][:-1]
-    better = closed & (part.values[:-1] > answer.values[kept])
-    if not better.any():
-        return answer
-    answer.actions[np.flatnonzero(kept)[better]] = part.actions[:-1][better]
-    return _iterate_policies(model, answer.actions)
+    far_sighted = plateaus.optimize(model._replace(gamma=_FAR_SIGHTED), 1e-6)
+    found, n_actions = loops.best(model, far_sighted.actions), model.rewards.shape[1]
+    way = methods.optimize(_with_settling(model, found.gains), 0)
+    settled = reaching(chain_of(model, found.actions)[0].T, way.actions[:-1] == n_actions)
+    actions = np.where(settled, found.actions, way.actions[:-1])
+    answer = Answer(way.values[:-1], _flags(actions, n_actions), actions, found.error_bound + way.error_bound)
+    with suppress(Unanswerable):  # the answer is right as it is
+        _prefer(model, far_sighted, answer)
+    return answer
 
 
-def _iterate_policies(model: Model, actions: np.ndarray) -> Answer:
-    """Howard's method: actions are compared by the gain that they lead to, and then by the bias."""
-    states, tried = np.arange(len(actions)), set()
-    for _ in range(MAX_ROUNDS):
-        tried.add(hash(actions.tobytes()))
-        chain, rewards = chain_of(model, actions)
-        limit = Limit(chain)
-        gains, sizes = limit.gains(rewards), limit.gains(np.abs(rewards))
-        gains[np.abs(gains) < 1e-14 * sizes] = 0  # rounding must not outweigh a small gain elsewhere
-        biases = limit.biases(rewards - gains)
-        onward = np.where(model.rewards > -np.inf, expected(model, gains), -np.inf)
-        optimal = _best(onward, expected(model, sizes * (gains != 0)))
-        if optimal[states, actions].all():
-            onward = np.where(optimal, model.rewards + expected(model, biases), -np.inf)
-            optimal = _best(onward, np.abs(model.rewards) + expected(model, np.abs(biases) + sizes))
-        improved = np.where(optimal[states, actions], actions, onward.argmax(axis=1))
-        if hash(improved.tobytes()) in tried:  # unchanged, or changed back and forth by rounding
-            optimal[states, actions] = True
-            residuals = np.abs(onward.max(axis=1) - gains - biases) + _TIE * (sizes + 1e-4 * np.abs(biases))
-            return Answer(gains, optimal, actions, float(residuals.max()))
-        actions = improved
-    raise Unanswerable(f"Policy iteration did not settle in {MAX_ROUNDS:,} rounds.")
+def _with_settling(model: Model, gains: np.ndarray) -> Model:
+    """One more action, which pays the gain and leads to one more state, the only terminal one."""
+    size, n_actions = model.rewards.shape
+    matrix = sparse.block_diag([matrix_of(model), [[1.0]]], "csr")
+    rows = np.full((size + 1, n_actions + 1), model.rewards.size)
+    rows[:-1, :-1] = np.arange(model.rewards.size).reshape(size, n_actions)
+    rewards = np.zeros(rows.shape)
+    rewards[:-1] = np.column_stack([np.where(model.rewards > -np.inf, 0, -np.inf), gains])
+    return model_from(sparse.csr_array(matrix)[rows.ravel()], rewards, np.arange(size + 1) == size, 1.0)
 
 
-def _best(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Ties are judged by the smaller of the two actions' terms, so that a huge penalty makes nothing a tie."""
-    top = np.arange(len(values)), values.argmax(axis=1)
-    return values >= values[top][:, None] - _TIE * np.minimum(sizes, sizes[top][:, None])
+def _prefer(model: Model, far_sighted: Answer, answer: Answer) -> None:
+    """The gain ignores what is paid on the way. So the far-sighted actions are taken wherever they gain as much."""
+    matrix, worse = matrix_of(model), np.zeros(len(answer.values), bool)
+    single = _flags(far_sighted.actions, model.rewards.shape[1])
+    for chosen in [single] if (single == far_sighted.optimal).all() else [single, far_sighted.optimal]:
+        table = chosen / chosen.sum(axis=1, keepdims=True)
+        gains = Limit(mixture(matrix, table)).gains((table * np.where(chosen, model.rewards, 0)).sum(axis=1))
+        worse |= gains < answer.values - _TIE * np.abs(answer.values)
+    kept = ~reaching(mixture(matrix, far_sighted.optimal), worse)
+    answer.optimal[kept], answer.actions[kept] = far_sighted.optimal[kept], far_sighted.actions[kept]
+
+
+def _flags(actions: np.ndarray, n_actions: int) -> np.ndarray:
+    return actions[:, None] == np.arange(n_actions)

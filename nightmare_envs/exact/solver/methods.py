@@ -2,25 +2,25 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
-from nightmare_envs.exact.linear import MAX_STEPS, Resolvent, Unanswerable
-from nightmare_envs.exact.solver import endings, mixing
+from nightmare_envs.exact.linear import MAX_STEPS, Unanswerable
+from nightmare_envs.exact.solver import endings, iteration, mixing
 from nightmare_envs.exact.solver.bellman import Accuracy, Greedy, accuracy_for
-from nightmare_envs.exact.solver.model import Answer, Model, best_rewards, chain_of, expected, onward, restricted
-from nightmare_envs.exact.solver.ranking import TIE
+from nightmare_envs.exact.solver.model import Answer, Model, best_rewards, expected, onward, restricted
 from nightmare_envs.exact.solver.wavefront import Wavefront
 
 MAX_SWEPT_STEPS = 1e6
 """Residuals at the level of rounding vouch for nine digits over this many steps. Longer episodes are solved for."""
-MAX_ROUNDS, _SWEEPS_A_SOLVE, _SWEEPS_A_BACKUP = 1000, 300, 8
+_SWEEPS_A_SOLVE, _SWEEPS_A_BACKUP = 300, 8
 _LARGE, _SWEEPS_A_LOOK, _MARGIN, _ROUNDED = 50_000, 72, 6, 1e-14
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def optimize(model: Model, tolerance: float) -> Answer:
-    """At gamma 1, some policy must surely end from every state."""
+    """At gamma 1, some policy must surely end from every state, and no loop may gain."""
     steps = _discounted_steps(model)
     if steps <= (MAX_SWEPT_STEPS if model.terminal.any() else MAX_STEPS) and mixing.may_mix(model):
         greedy = Greedy(model)
@@ -32,7 +32,9 @@ def optimize(model: Model, tolerance: float) -> Answer:
     values = np.minimum(2 * estimates, 0)
     if model.gamma < 1:
         values = np.maximum(values, steps * best_rewards(model).min())
-    return _sweep(wavefront, greedy, values, tolerance, estimates) or _iterate_policies(wavefront, greedy, tolerance)
+    swept = _sweep(wavefront, greedy, values, tolerance, estimates)
+    del wavefront  # policy iteration needs its memory
+    return swept or iteration.optimize(model, _first_policy(greedy))
 
 
 def by_steps_left(model: Model, horizon: int) -> Iterator[Answer]:
@@ -74,45 +76,14 @@ def _solve_locally(model: Model, values: np.ndarray, moving: np.ndarray) -> None
     values[moving] = optimize(part, 0).values[:-1]
 
 
-def _iterate_policies(wavefront: Wavefront, greedy: Greedy, tolerance: float) -> Answer:
-    """Policy iteration from the greedy policy. It sweeps between solves, as one improvement may reach only one step."""
-    model, record = greedy.model, np.full(len(greedy.values), -np.inf)
-    actions = _improved(greedy, None)
-    for _ in range(MAX_ROUNDS):
-        values, longest = _evaluate(model, actions)
-        steps = _longest(model, values)
-        accepted = greedy.accepts(values, accuracy_for(tolerance, steps, values))
-        tied = values + TIE * np.abs(values)
-        # A true improvement raises some value above all that it has been. Rounding cannot keep doing that.
-        if accepted or (greedy.backed_up <= tied).all() or (values <= record).all():
-            return _settled(greedy, actions, steps, longest)
-        record = np.maximum(record, tied)
-        if answer := _sweep(wavefront, greedy, values, tolerance, values):
-            return answer
-        actions = _improved(greedy, actions)
-    raise Unanswerable(f"Policy iteration did not settle in {MAX_ROUNDS:,} rounds.")
-
-
-def _evaluate(model: Model, actions: np.ndarray) -> tuple[np.ndarray, float]:
-    """The policy's values, and the length of its longest episodes."""
-    chain, rewards = chain_of(model, actions)
-    resolvent = Resolvent(chain, model.gamma, model.terminal)
-    return resolvent.ahead(rewards), resolvent.longest
-
-
-def _improved(greedy: Greedy, actions: np.ndarray | None) -> np.ndarray:
-    if greedy.model.gamma < 1:
-        return greedy.actions.copy()
-    return endings.improved(greedy.model, greedy.optimal(), greedy.actions, actions)
-
-
-def _settled(greedy: Greedy, actions: np.ndarray, steps: float, longest: float) -> Answer:
-    live = greedy.values[~greedy.model.terminal]
-    if longest > MAX_STEPS and np.ptp(live) > 1e-11 * np.abs(live).max():
-        raise Unanswerable(f"Episodes last {longest:.3g} steps: the best action drowns in rounding.")
-    answer = greedy.answer(steps if steps < math.inf else longest)
-    answer.optimal[np.arange(len(actions)), actions] = True
-    return answer._replace(actions=actions)
+def _first_policy(greedy: Greedy) -> iteration.Appraisal:
+    """The greedy policy; or the shortest way, if that one's episodes are too long to solve."""
+    model = greedy.model
+    if model.gamma < 1:
+        return iteration.appraised(model, greedy.actions.copy())
+    with suppress(Unanswerable):
+        return iteration.appraised(model, endings.ending(model, greedy.optimal()))
+    return iteration.appraised(model, endings.ending(model, model.rewards > -np.inf))
 
 
 def _discounted_steps(model: Model) -> float:

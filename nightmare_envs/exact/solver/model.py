@@ -31,10 +31,13 @@ class Answer(NamedTuple):
 
 
 def model_of(mdp: FiniteMDP) -> Model:
-    matrix = mdp.transitions
     rewards = mdp.rewards if mdp.available.all() else np.where(mdp.available, mdp.rewards, -np.inf)
+    return model_from(mdp.transitions, rewards, mdp.terminal, mdp.gamma)
+
+
+def model_from(matrix: sparse.csr_array, rewards: np.ndarray, terminal: np.ndarray, gamma: float) -> Model:
     firsts, arrivals = (np.asarray(indices, np.int32).view(np.uint32) for indices in (matrix.indptr, matrix.indices))
-    return Model(firsts, arrivals, matrix.data, rewards, mdp.terminal, mdp.gamma)
+    return Model(firsts, arrivals, matrix.data, rewards, terminal, gamma)
 
 
 def matrix_of(model: Model) -> sparse.csr_array:

@@ -4,7 +4,7 @@ import numpy as np
 
 from nightmare_envs.exact.graphs import mixture, reaching
 from nightmare_envs.exact.linear import Unanswerable
-from nightmare_envs.exact.solver import endings, gain, methods
+from nightmare_envs.exact.solver import endings, loops, methods
 from nightmare_envs.exact.solver.model import Answer, Model, expected, matrix_of, restricted
 
 
@@ -18,20 +18,26 @@ def optimize(model: Model, tolerance: float, starts: np.ndarray) -> Answer:
             "terminal states, or give a horizon, gamma below 1, or average=True."
         )
     values, model = _trapped_values(model, ~solvable), model._replace(rewards=np.where(safe, model.rewards, -np.inf))
-    while True:
-        kept = solvable & ~model.terminal
-        try:
-            part = _quickest(restricted(model, kept), tolerance)
-            break
-        except endings.EndlessGain as found:
-            loop = np.isin(np.arange(len(kept)), np.flatnonzero(kept)[found.states[:-1]])
-            unbounded = reaching(mixture(matrix_of(model), safe), loop)
-            if (unbounded & starts).any():
-                raise endings.EndlessGain(loop) from None
-            values[unbounded], solvable = np.inf, solvable & ~unbounded
+    unbounded = _unbounded(model, starts)
+    values[unbounded], kept = np.inf, solvable & ~unbounded & ~model.terminal
+    part = _quickest(restricted(model, kept), tolerance)
     optimal, actions = available, available.argmax(axis=1)
     values[kept], optimal[kept], actions[kept] = part.values[:-1], part.optimal[:-1], part.actions[:-1]
     return Answer(values, optimal, actions, part.error_bound)
+
+
+def _unbounded(model: Model, starts: np.ndarray) -> np.ndarray:
+    """The states that can reach a loop that gains. Values cannot tell, since its gain may be lost in their rounding."""
+    if expected(model, 1.0 * model.terminal)[model.rewards > 0].all():
+        return np.zeros(len(starts), bool)
+    gaining = loops.best(model, model.rewards.argmax(axis=1)).gains > 0
+    unbounded = reaching(mixture(matrix_of(model), model.rewards > -np.inf), gaining)
+    if (unbounded & starts).any():
+        raise Unanswerable(
+            f"There is no optimum, since from state {(unbounded & starts).argmax()} a loop earns without limit: give a "
+            "horizon, gamma below 1, or average=True."
+        )
+    return unbounded
 
 
 def _quickest(model: Model, tolerance: float) -> Answer:
@@ -40,12 +46,6 @@ def _quickest(model: Model, tolerance: float) -> Answer:
     optimal, rewards = answer.optimal[~model.terminal], model.rewards[~model.terminal]
     if np.count_nonzero(optimal) == len(optimal) or (rewards[optimal] < 0).all():
         return answer
-    tied = model._replace(rewards=np.where(answer.optimal, model.rewards, -np.inf))
-    if (expected(model, 1.0 * model.terminal)[tied.rewards > 0] == 0).any():
-        # A loop whose gain is lost in the rounding of the values looks like a tie.
-        gaining = gain.optimize(tied).values > 0
-        if gaining.any():
-            raise endings.EndlessGain(gaining)
     steps = np.where(model.terminal[:, None], 0, np.where(answer.optimal, -1.0, -np.inf))
     return answer._replace(actions=methods.optimize(model._replace(rewards=steps), 1e-6).actions)
 
