@@ -31,11 +31,21 @@ class Outcomes(NamedTuple):
     rewards: np.ndarray
 
 
-def as_floats(what: str, given: object) -> np.ndarray:
+def as_floats(what: str, given: object, masked: float = 0.0) -> np.ndarray:
+    """The entries that a masked array hides become `masked`."""
     try:
+        # Listed masked arrays keep their masks only through `np.ma`, which is slow on long plain lists.
+        listed = isinstance(given, list | tuple) and any(map(np.ma.isMaskedArray, given))
+        if listed or np.ma.isMaskedArray(given):
+            return np.asarray(np.ma.filled(np.ma.array(given, float), masked))
         return np.asarray(given, float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{what} must be an array of numbers, with rows of equal length: {error}") from None
+
+
+def unrounded(probabilities: np.ndarray) -> np.ndarray:
+    """With 0 for what only rounding has taken below it, as in 1 - 0.9 - 0.1, even in float32."""
+    return np.where((probabilities < 0) & (probabilities >= -4 * _FLOAT32), 0.0, probabilities)
 
 
 def _lists_matrices(given: object) -> bool:
@@ -48,26 +58,26 @@ def _lists_matrices(given: object) -> bool:
 def by_move(transitions: Matrices) -> sparse.csr_array:
     """A copy of the transitions, with a row for each move."""
     if _lists_matrices(transitions):
-        return interleaved("transitions", transitions)
+        return _possible(interleaved("transitions", transitions))
     matrix: sparse.sparray = transitions if sparse.issparse(transitions) else as_floats("transitions", transitions)
     shape = matrix.shape
     cube = len(shape) == 3 and shape[0] == shape[2]
     if 0 in shape or not (cube or (len(shape) == 2 and shape[0] % shape[1] == 0)):
         hint = " For a matrix for each action, (A, S, S), use FiniteMDP.from_action_matrices." * (len(shape) == 3)
         raise ValueError(f"transitions must have shape (S, A, S) or (S * A, S), not {shape}.{hint}")
-    return _canonical(matrix.reshape(-1, shape[-1]))
+    return _possible(_canonical(matrix.reshape(-1, shape[-1])))
 
 
-def interleaved(what: str, given: Matrices) -> sparse.csr_array:
+def interleaved(what: str, given: Matrices, masked: float = 0.0) -> sparse.csr_array:
     """An (S, S) matrix for each action, listed or stacked on top of each other, with a row for each move."""
     stack: sparse.sparray = given
     if _lists_matrices(given):
-        blocks = [sparse.csr_array(block) for block in stack]
+        blocks = [sparse.csr_array(each if sparse.issparse(each) else as_floats(what, each, masked)) for each in stack]
         if len(shapes := {block.shape for block in blocks} | {blocks[0].shape[::-1]}) > 1:
             raise ValueError(f"{what} needs an (S, S) matrix for each action, not shapes such as {max(shapes)}.")
         stack = sparse.vstack(blocks)
     elif not sparse.issparse(given):
-        stack = as_floats(what, given)
+        stack = as_floats(what, given, masked)
     shape = stack.shape
     cube = len(shape) == 3 and shape[1] == shape[2]
     if 0 in shape or not (cube or (len(shape) == 2 and shape[0] % shape[1] == 0)):
@@ -92,10 +102,11 @@ def rewards_by_entry(given: Matrices, moves: sparse.csr_array, rows: np.ndarray)
 
 def _reward_table(given: Matrices, states: int, actions: int) -> np.ndarray | sparse.csr_array:
     """Rewards as a dense array of shape (S,), (S, A) or (S, A, S), or as a sparse one with a row for each move."""
-    table: sparse.sparray = interleaved("rewards", given) if _lists_matrices(given) else given
+    table: sparse.sparray = interleaved("rewards", given, -np.inf) if _lists_matrices(given) else given
     if sparse.issparse(table) and table.shape == (states * actions, states):
         return _canonical(table)
-    table, shape = as_floats("rewards", table.toarray() if sparse.issparse(table) else table), (states, actions, states)
+    table = as_floats("rewards", table.toarray() if sparse.issparse(table) else table, -np.inf)
+    shape = states, actions, states
     if table.ndim == 0 or table.shape != shape[: table.ndim]:
         hint = " Transpose them." * (table.shape == (actions, states))
         raise ValueError(f"rewards must have shape {shape[:2]}, {shape} or {shape[:1]}, not {table.shape}.{hint}")
@@ -107,11 +118,11 @@ def toolbox_rewards(given: Matrices, states: int, actions: int) -> np.ndarray | 
     table: sparse.sparray = given
     listed = _lists_matrices(given)
     if not listed and not sparse.issparse(given):
-        table = as_floats("R", given)
+        table = as_floats("R", given, -np.inf)
         if table.shape in ((states,), (states, 1)):
             return table.reshape(states, 1).repeat(actions, axis=1)
     if listed or table.shape in ((actions, states, states), (actions * states, states)):
-        return interleaved("R", table)
+        return interleaved("R", table, -np.inf)
     if table.shape != (states, actions):
         shapes = f"{(states, actions)}, {(actions, states, states)} or {(states,)}"
         raise ValueError(f"R must have shape {shapes}, not {table.shape}.")
@@ -124,9 +135,10 @@ def distribution(what: str, given: Distribution, size: int) -> np.ndarray:
         for state, probability in (given if isinstance(given, Mapping) else {given: 1.0}).items():
             probabilities[whole_number(f"A {what} state", state, 0, size - 1)] = probability
     elif np.shape(given) == probabilities.shape:
-        probabilities[:] = given
+        probabilities[:] = as_floats(what, given)
     else:
         raise ValueError(f"{what} needs a probability for each of {size} states, not {np.shape(given)}.")
+    probabilities = unrounded(probabilities)
     if len(bad := np.flatnonzero(~(probabilities >= 0))):
         raise ValueError(f"The {what} probability of state {bad[0]} is {probabilities[bad[0]]}.")
     if not sums_to_one(probabilities, np.zeros(size, int), probabilities.sum(keepdims=True)):
@@ -151,9 +163,7 @@ def state_mask(what: str, given: States, size: int, may_be_all: bool) -> np.ndar
 
 def possible(listed: sparse.csr_array, paid: ByOutcome) -> tuple[sparse.csr_array, np.ndarray]:
     """A copy of the listed outcomes whose probability is not 0, and their rewards."""
-    matrix = listed.copy()
-    matrix.eliminate_zeros()
-    return matrix, as_floats("rewards", paid.rewards).ravel()[listed.data != 0]
+    return _possible(listed.copy()), as_floats("rewards", paid.rewards, -np.inf).ravel()[unrounded(listed.data) != 0]
 
 
 def merged(outcomes: Outcomes, shape: tuple[int, int]) -> tuple[sparse.csr_array, np.ndarray]:
@@ -189,6 +199,14 @@ def sums_to_one(probabilities: np.ndarray, rows: np.ndarray, sums: np.ndarray) -
             longer = np.abs(probabilities - unit * np.rint(probabilities / unit)) > 2 * _FLOAT32 * probabilities
             explained |= doubtful & (np.bincount(rows, longer, len(sums)) == 0) & (missing < 0.499 * unit * counts)
     return explained
+
+
+def _possible(matrix: sparse.csr_array) -> sparse.csr_array:
+    """Drops, in place, the outcomes whose probability is 0 but for rounding."""
+    if matrix.data.min(initial=0) < 0:
+        matrix.data = unrounded(matrix.data)
+    matrix.eliminate_zeros()
+    return matrix
 
 
 def _canonical(matrix: np.ndarray | sparse.sparray) -> sparse.csr_array:

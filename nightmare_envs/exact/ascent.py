@@ -51,7 +51,8 @@ class _Landscape:
         if metric and not natural:
             raise ValueError(f"{', '.join(metric)} needs natural=True.")
         self.mdp, self.horizon, self.average, self.metric = as_mdp(mdp), horizon, average, metric
-        self.first = policy if isinstance(policy, Softmax) else self._as_softmax(policy)
+        finite = isinstance(policy, Softmax) and np.isfinite(policy.logits).all()
+        self.first = policy if isinstance(policy, Softmax) and finite else self._as_softmax(policy)
         self._direction: Callable[..., np.ndarray] = natural_gradient if natural else gradient
 
     def _as_softmax(self, policy: Policy) -> Softmax:

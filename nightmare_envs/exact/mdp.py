@@ -30,7 +30,7 @@ class FiniteMDP:
     :param transitions: P(s' | s, a), of shape (S, A, S); sparse of shape (S * A, S) with row `s * A + a`; or a list
         with a sparse (S, S) matrix for each action. For dense or stacked (A, S, S), use `from_action_matrices`.
     :param rewards: Of shape (S, A); or (S, A, S) or sparse, by next state too; or (S,), paid for each move that ends
-        there. A reward of -inf makes the action unavailable in that state.
+        there. A reward of -inf, or a masked one, makes the action unavailable in that state.
     :param start: A state, a probability for each state, or `{state: probability}`.
     :param terminal: The terminal states, or a flag for each state.
     :param observations: What the agent sees in each state, where states look alike.

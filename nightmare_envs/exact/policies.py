@@ -14,16 +14,18 @@ from nightmare_envs.exact.mdp import FiniteMDP, Source, as_mdp
 
 class Softmax:
     """A table of logits of shape (observations, actions); or with `features` of shape (observations, actions, K),
-    the K weights of logits that are linear in them."""
+    the K weights of logits that are linear in them. An action with a logit of -inf is never taken."""
 
     def __init__(self, parameters: ArrayLike, features: ArrayLike | None = None) -> None:
-        self.parameters = np.array(parameters, float)
+        self.parameters = arrays.as_floats("Logits", parameters, -np.inf).copy()
         self.features = None if features is None else np.asarray(features, float)
         if self.features is not None and (self.features.ndim, self.features.shape[2:]) != (3, self.parameters.shape):
             raise ValueError(f"Features of shape {self.features.shape} do not fit {self.parameters.shape} weights.")
         self.logits = self.parameters if self.features is None else self.features @ self.parameters
-        if self.logits.ndim != 2 or not np.isfinite(self.logits).all():
-            raise ValueError("Logits must be finite, with a row for each observation.")
+        if self.logits.ndim != 2 or not np.isfinite(self.logits.max(axis=1, initial=-np.inf)).all():
+            raise ValueError(
+                "Logits need a row for each observation. They must be finite, or -inf for some of a row's actions."
+            )
         self.probabilities: np.ndarray = special.softmax(self.logits, axis=1)
 
 
@@ -78,14 +80,14 @@ def as_table(mdp: FiniteMDP, policy: Policy) -> Table:
     available = _available_by_row(mdp, rows, len(table))
     if available.all():
         return Table(table, rows, available)
-    if isinstance(policy, Softmax):  # from the logits, since the available actions' probabilities may have underflowed
-        return Table(special.softmax(np.where(available, policy.logits, -np.inf), axis=1), rows, available)
-    sums = (table * available).sum(axis=1, keepdims=True)
-    if len(bad := np.flatnonzero(sums == 0)):
+    taken = available & (policy.logits > -np.inf if isinstance(policy, Softmax) else table > 0)
+    if len(bad := np.flatnonzero(~taken.any(axis=1))):
         raise ValueError(
             f"Row {bad[0]} of the policy takes none of its available actions, {available[bad[0]].nonzero()[0]}."
         )
-    return Table(table * available / sums, rows, available)
+    if isinstance(policy, Softmax):  # from the logits, since the available actions' probabilities may have underflowed
+        return Table(special.softmax(np.where(available, policy.logits, -np.inf), axis=1), rows, available)
+    return Table(table * available / (table * available).sum(axis=1, keepdims=True), rows, available)
 
 
 def induced_chain(mdp: FiniteMDP, policy: Policy) -> tuple[sparse.csr_array, np.ndarray]:
@@ -102,7 +104,13 @@ def _probabilities(mdp: FiniteMDP, policy: ArrayLike) -> np.ndarray:
         or hasattr(policy, "predict")
     ):
         raise ValueError("A policy must be a table: pass a solution's `.policy`, or action_probabilities(model).")
-    given = arrays.as_floats("The policy", policy)
+    given = arrays.as_floats("The policy", policy, masked=np.nan if getattr(policy, "ndim", 2) == 1 else 0)
+    if _is_plan(mdp, given):
+        raise ValueError(
+            f"This policy, of shape {given.shape}, looks like a plan from solve(horizon=), which has a policy for each "
+            "step. Its return is `mdp.start @ plan.values[0]`. To play it, take `plan.actions[step, state]`; or pass "
+            "one step's policy, such as `plan.policy[0]`."
+        )
     if given.ndim == 1 and len(given) in (mdp.n_states, mdp.n_observations):
         if len(bad := np.flatnonzero(~np.isin(given, np.arange(mdp.n_actions)))):
             raise ValueError(
@@ -114,9 +122,18 @@ def _probabilities(mdp: FiniteMDP, policy: ArrayLike) -> np.ndarray:
             f"The policy must have shape {(mdp.n_observations, mdp.n_actions)}, or one action for each of the "
             f"{mdp.n_states} states, not {given.shape}."
         )
+    given = arrays.unrounded(given)
     sums = given.sum(axis=1)
     rounded = arrays.sums_to_one(given.ravel(), np.arange(len(given)).repeat(given.shape[1]), sums)
     return probability_rows(given / np.where(rounded, sums, 1)[:, None])
+
+
+def _is_plan(mdp: FiniteMDP, given: np.ndarray) -> bool:
+    """Whether it has a table, or an action for each state, for each of some steps, and cannot be a table itself."""
+    if given.shape[1:] != (mdp.n_states,) or not np.isin(given, np.arange(mdp.n_actions)).all():
+        return given.shape[1:] == (mdp.n_states, mdp.n_actions)
+    fits = given.shape in ((mdp.n_states, mdp.n_actions), (mdp.n_observations, mdp.n_actions))
+    return not fits or bool((given > 1).any())
 
 
 def _is_by_observation(mdp: FiniteMDP, policy: Policy, table: np.ndarray) -> bool:

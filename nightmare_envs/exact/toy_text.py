@@ -53,7 +53,7 @@ def unchanged(env: gym.Env, remedy: str) -> gym.Env:
 
 def n_states(table: Table) -> int:
     if not len(table) or (isinstance(table, Mapping) and set(table) != set(range(len(table)))):
-        raise ValueError("The states of P must be numbered from 0, with none left out.")
+        raise ValueError("The states of P must be numbered from 0, with none left out. An end's row may be {}.")
     return len(table)
 
 
@@ -66,7 +66,11 @@ def read(table: Table, starts: np.ndarray) -> Arrays:
     states, actions, arrivals = entries[:, [0, 1, 3]].astype(np.int64).T
     probabilities, rewards, ends = entries[:, 2], entries[:, 4], entries[:, 5] > 0
     if len(bad := np.flatnonzero((arrivals < 0) | (arrivals >= size))):
-        raise ValueError(f"State {states[bad[0]]}, action {actions[bad[0]]} leads outside the {size} states.")
+        raise ValueError(
+            f"State {states[bad[0]]}, action {actions[bad[0]]} leads outside the {size} states, to {arrivals[bad[0]]}. "
+            "Every state needs a row, numbered from 0. For one that only ends the episode, an empty row will do: "
+            f"P[{size}] = {{}}."
+        )
     terminal = _terminal(states, arrivals, ends, rewards, starts)
     diverted = ends & ~terminal[arrivals] & ~terminal[states]
     if diverted.any():

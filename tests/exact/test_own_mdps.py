@@ -261,3 +261,58 @@ def test_a_damped_natural_gradient_needs_no_square_matrix():
     product = shares * table * (direction - direction.mean(axis=1, keepdims=True)) + 0.1 * direction
     assert_allclose(product, exact.gradient(mdp, table), atol=1e-14)
     assert_allclose(1e9 * weights, exact.gradient(small, wide), atol=1e-3)
+
+
+@pytest.mark.parametrize("form", ["own", "listed", "toolbox", "toolbox by next state"])
+def test_a_masked_reward_makes_its_action_unavailable(form):
+    hidden = np.array([[0, 1], [0, 0], [1, 0]], bool)
+    paid = np.ma.masked_array(np.where(hidden, 99, FOREST_PAY), hidden)
+    if form.startswith("toolbox"):
+        mdp = FiniteMDP.from_action_matrices(FOREST, paid if form == "toolbox" else paid.T[:, :, None].repeat(3, 2))
+    else:
+        mdp = FiniteMDP(FOREST.swapaxes(0, 1), paid if form == "own" else list(paid))
+    assert_array_equal(mdp.available, ~hidden)
+    assert exact.solve(mdp).actions[[0, 2]].tolist() == [0, 1]
+
+
+def test_a_probability_that_rounding_took_below_0_is_0():
+    row = [1 - 0.9 - 0.1, 0.9, 0.1]
+    assert row[0] < 0
+    listed = FiniteMDP.from_gymnasium([[[(p, s, 1, False) for s, p in enumerate(row)]] * 3] * 3, start=row)
+    for mdp in FiniteMDP([[row] * 3] * 3, np.ones((3, 3)), start=row), listed:
+        assert mdp.start.tolist() == mdp.transitions.toarray()[0].tolist() == [0, 0.9, 0.1]
+        assert exact.expected_return(mdp, [row] * 3) == pytest.approx(100)
+    with pytest.raises(ValueError, match=r"is -0\.001"):
+        FiniteMDP([[[-0.001, 1.001]]] * 2, np.ones((2, 1)))
+
+
+def test_the_q_values_of_a_masked_mdp_are_logits():
+    mdp = FiniteMDP.from_action_matrices(FOREST, [[0, -np.inf], [0, 1], [4, 2]], gamma=0.9)
+    q = exact.q_values(mdp, exact.uniform_policy(mdp))
+    policy, finite = exact.Softmax(q), exact.Softmax(np.where(mdp.available, q, 0))
+    assert_allclose(exact.gradient(mdp, policy), exact.gradient(mdp, finite))
+    climbed = [exact.ascend(mdp, each, 0.1, 3, natural=True).policy for each in (policy, finite)]
+    assert_allclose(*(exact.values(mdp, each) for each in climbed))
+    with pytest.raises(ValueError, match="none of its available actions"):
+        exact.values(mdp, exact.Softmax([[-np.inf, 0]] * 3))
+    with pytest.raises(ValueError, match="must be finite"):
+        exact.Softmax([[-np.inf, -np.inf]])
+
+
+def test_an_end_without_a_row_is_refused_with_its_remedy():
+    table = {0: {0: [(1.0, 1, 5, True)]}}
+    with pytest.raises(ValueError, match=r"P\[1\] = \{\}"):
+        FiniteMDP.from_gymnasium(table, start=0)
+    assert exact.solve(FiniteMDP.from_gymnasium(table | {1: {}}, start=0)).values.tolist() == [5, 0]
+
+
+@pytest.mark.parametrize("horizon", [1, 5, 16])
+@pytest.mark.parametrize("field", ["policy", "actions"])
+def test_a_plan_is_told_from_a_policy(field, horizon):
+    lake = FiniteMDP.from_gymnasium("FrozenLake-v1")
+    env, plan = FiniteMDPEnv(lake, render_mode="rgb_array"), getattr(exact.solve(lake, horizon=horizon), field)
+    env.reset(seed=0)
+    env.overlay(policy=plan)
+    for use in env.render, lambda: exact.expected_return(lake, plan, horizon), lambda: evaluate(env, plan, episodes=1):
+        with pytest.raises(ValueError, match="looks like a plan"):
+            use()
