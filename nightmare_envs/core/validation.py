@@ -3,8 +3,8 @@
 import csv
 import os
 import re
-import textwrap
 from collections.abc import Iterable
+from numbers import Real
 from pathlib import Path
 from typing import TypeAlias
 
@@ -26,21 +26,43 @@ def text_grid(what: str, given: Grid, letters: str, width: int | None = None) ->
     return checked_grid(what, grid_rows(what, given, letters), letters, width)
 
 
-def checked_grid(what: str, rows: list[str], letters: str, width: int | None = None) -> list[str]:
+def checked_grid(what: str, rows: list[str], letters: str, width: int | None = None, space_hint: str = "") -> list[str]:
+    """`space_hint` says how to make a space one of the `letters`."""
     rows = _in_known_case(what, rows, letters)
     for number, row in enumerate(rows):
         if unknown := set(row) - set(letters):
             hint = " To read a file, pass a pathlib.Path." * (len(rows) == 1 and bool(re.search(r"\w\.\w\w+$", row)))
+            hint += space_hint * (min(unknown) == " ")
             raise ValueError(
                 f"Row {number} of the {what}, {row!r:.60}, has {min(unknown)!r}. Use only {letters!r}.{hint}"
             )
         if len(row) != (width := width or len(row)):
-            raise ValueError(f"Row {number} of the {what}, {row!r:.60}, has {len(row)} cells, not {width}.")
+            hint = space_hint * (" " not in letters)
+            raise ValueError(f"Row {number} of the {what}, {row!r:.60}, has {len(row)} cells, not {width}.{hint}")
     return rows
 
 
 def grid_rows(what: str, given: Grid, letters: str) -> list[str]:
     """The rows without their separators, which are never among the `letters`. Nothing else is checked."""
+    lines = _lines(what, given, " " in letters)
+    separator = next(
+        (mark for mark in _SEPARATORS if mark not in letters and any(mark in line for line in lines)), None
+    )
+    if separator:
+        return _separated(what, lines, separator, " " in letters)
+    spaced = " " not in letters and all(len(cell) == 1 for line in lines for cell in line.split())
+    return ["".join(line.split()) for line in lines] if spaced else lines
+
+
+def cell_text(cell: object) -> str:
+    """A whole number is written alike whatever its type, since `np.loadtxt` gives floats."""
+    whole = isinstance(cell, Real) and not isinstance(cell, bool) and float(cell).is_integer()
+    return f"{cell:.0f}" if whole else str(cell)
+
+
+def _lines(what: str, given: Grid, spaces_count: bool) -> list[str]:
+    """Where spaces count, they are dropped only from text that starts with a line break, as a block in code does."""
+    is_block = isinstance(given, str) and given.startswith(("\n", "\r"))
     if isinstance(given, os.PathLike):
         try:
             given = Path(given).expanduser().read_text("utf-8")
@@ -48,30 +70,41 @@ def grid_rows(what: str, given: Grid, letters: str) -> list[str]:
             raise ValueError(f"The {what} in {given} is not UTF-8 text: save it as that.") from None
     if not isinstance(given, Iterable):
         raise ValueError(f"A {what} is text, a pathlib.Path or a list of rows, not {given!r}.")
-    whole = given if isinstance(given, str) else "\n".join(_as_text(what, row) for row in given)
-    lines = [line for line in whole.removeprefix("\ufeff").splitlines() if line.strip()]
-    lines = textwrap.dedent("\n".join(lines)).splitlines() if " " in letters else [line.strip() for line in lines]
-    separator = next(
-        (mark for mark in _SEPARATORS if mark not in letters and any(mark in line for line in lines)), None
-    )
-    if separator:
-        cells = [
-            [cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        ]
-        # Spreadsheets pad with empty rows and columns. Any other empty cell stays, as a space.
-        padded = "\n".join(_as_text(what, [cell or " " for cell in row]) for row in filter(any, cells))
-        rows = [row.rstrip() for row in textwrap.dedent(padded).splitlines()]
-        return [row.ljust(max(map(len, rows))) for row in rows]
-    spaced = " " not in letters and all(len(cell) == 1 for line in lines for cell in line.split())
-    return ["".join(line.split()) for line in lines] if spaced else lines
+    whole = given if isinstance(given, str) else "\n".join(_as_text(what, row).rstrip("\r\n") for row in given)
+    lines = whole.removeprefix("\ufeff").splitlines()
+    if not spaces_count:
+        return [line.strip() for line in lines if line.strip()]
+    if is_block:
+        lines = _dedented(lines if whole.endswith("\n") or lines[-1].strip() else lines[:-1])
+    # An empty line between rows stays, and is refused: an editor may have trimmed a row of spaces.
+    return "\n".join(lines).strip("\n").splitlines()
+
+
+def _dedented(lines: list[str]) -> list[str]:
+    """Unlike `textwrap.dedent`, it keeps rows that are all spaces."""
+    margin = min((len(line) - len(line.lstrip()) for line in lines if line.strip()), default=0)
+    return [line[margin:] for line in lines]
+
+
+def _separated(what: str, lines: list[str], separator: str, spaces_count: bool) -> list[str]:
+    """An empty cell is a space. Unless those count, the empty rows and columns with which spreadsheets pad go."""
+    lines = [line.strip(" ") for line in lines if line.strip(" ")]
+    if separator == "|" and all(line[0] == line[-1] == "|" for line in lines):
+        lines = [line[1:-1] for line in lines]
+    table = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows = [_as_text(what, [cell.strip() or " " for cell in row]) for row in table]
+    if spaces_count:
+        return rows
+    rows = _dedented([row.rstrip() for row in rows if row.strip()])
+    return [row.ljust(max(map(len, rows))) for row in rows]
 
 
 def _as_text(what: str, row: object) -> str:
     if isinstance(row, bytes):
         return row.decode()
     if isinstance(row, str) or not isinstance(row, Iterable):
-        return str(row)
-    cells = [_as_text(what, cell) for cell in row]
+        return cell_text(row)
+    cells = [_as_text(what, cell) or " " for cell in row]
     if wrong := [cell for cell in cells if len(cell) != 1]:
         raise ValueError(f"Each cell of the {what} must be one letter, not {wrong[0]!r}.")
     return "".join(cells)

@@ -82,6 +82,7 @@ class RingOfFireEnv(GridEnv):
         **options: Unpack[WorldOptions],
     ) -> None:
         self.map = chart = Map(layout, legend, step_reward)
+        self.is_ring = chart.is_default and list(map("".join, chart.cells)) == RING.split()
         self.cells, slip = chart.cells, real_number("slip", slip, 0, 1)
         slips = _SLIPS[one_of("slip_to", slip_to, _SLIPS)]
         starts, arrivals = chart.where("start"), self._arrivals(chart.where("wall"))[:, None].repeat(4, axis=1)

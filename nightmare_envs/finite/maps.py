@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
 from nightmare_base.arguments import one_of, real_number, whole_number
-from nightmare_envs.core.validation import Grid, checked_grid, grid_rows
+from nightmare_envs.core.validation import Grid, cell_text, checked_grid, grid_rows
 
 Meaning: TypeAlias = float | str | Sequence[float | str]
 """A reward, a kind of cell, or both."""
@@ -19,6 +19,7 @@ LEGENDS: dict[str, Mapping[str, Meaning]] = {
     "ring": {".": "floor", "S": "start", "g": (1, "end"), "G": (100, "end"), "F": -10, "#": "wall"},
     "frozenlake": {"S": "start", "F": "floor", "H": (0, "end"), "G": (1, "end")},
 }
+_SPACE_HINT = """ If spaces or empty cells are part of the map, pass legend={" ": "floor"}."""
 
 
 class Cell(NamedTuple):
@@ -35,8 +36,8 @@ class Map:
         own = _own_letters(legend)
         rows = grid_rows("map", layout, "".join(own))
         name = one_of("legend", legend.lower(), LEGENDS) if isinstance(legend, str) else _implied_legend(rows, own)
-        meanings = {**LEGENDS[name], **own}
-        rows = checked_grid("map", rows, "".join(meanings))
+        meanings = _merged(LEGENDS[name], own)
+        rows = checked_grid("map", rows, "".join(meanings), space_hint=_SPACE_HINT)
         whole_number("The map's number of cells", sum(map(len, rows)), 0, MAX_CELLS)
         self.cells = np.array([list(row) for row in rows], str)
         known = {letter: _cell(letter, meaning, self.step_reward) for letter, meaning in meanings.items()}
@@ -63,7 +64,7 @@ def _own_letters(legend: Legend | None) -> dict[str, Meaning]:
         return {}
     if not isinstance(legend, Mapping):
         raise ValueError(f"legend must be a name or a dict such as {{'C': (-100, 'cliff')}}, not {legend!r}.")
-    own = {str(letter): meaning for letter, meaning in legend.items()}
+    own = {cell_text(letter): meaning for letter, meaning in legend.items()}
     if wrong := [letter for letter in own if len(letter) != 1]:
         raise ValueError(f"Each key of the legend must be one letter, not {wrong[0]!r}.")
     return own
@@ -77,8 +78,23 @@ def _implied_legend(rows: list[str], own: Mapping[str, Meaning]) -> str:
     return "frozenlake" if is_lake else "ring"
 
 
+def _merged(defaults: Mapping[str, Meaning], own: Mapping[str, Meaning]) -> dict[str, Meaning]:
+    """A default start or end that is given only a reward stays a start or an end."""
+    meanings = {**defaults, **own}
+    for letter in own.keys() & defaults.keys():
+        kind = _cell(letter, defaults[letter], 0).kind
+        parts = _parts(own[letter])
+        if kind in ("start", "end") and parts and not any(isinstance(part, str) for part in parts):
+            meanings[letter] = [*parts, kind]
+    return meanings
+
+
+def _parts(meaning: Meaning) -> list[float | str]:
+    return list(meaning) if isinstance(meaning, list | tuple) else [cast(float | str, meaning)]
+
+
 def _cell(letter: str, meaning: Meaning, step_reward: float) -> Cell:
-    parts = list(meaning) if isinstance(meaning, list | tuple) else [meaning]
+    parts = _parts(meaning)
     kinds = [part for part in parts if isinstance(part, str)]
     rewards = [part for part in parts if isinstance(part, Real) and not isinstance(part, bool)]
     if len(kinds) > 1 or len(rewards) > 1 or not 0 < len(parts) == len(kinds) + len(rewards):

@@ -82,7 +82,7 @@ class MapView(GridView):
     def __init__(self, world: RingOfFireEnv) -> None:
         super().__init__(world)
         self.map = chart = world.map
-        self.title = "Ring of fire" if chart.is_default else "Map"
+        self.title = "Ring of fire" if world.is_ring else "Map"
         self._best_end = max((cell.reward for cell in chart.legend.values() if cell.kind == "end"), default=0.0)
         self._looks = {letter: self._look(cell) for letter, cell in chart.legend.items()}
         detailed = self.cell >= _MIN_PICTURE_CELL

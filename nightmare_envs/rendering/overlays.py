@@ -4,7 +4,7 @@ import numpy as np
 
 from nightmare_envs.core.rng import SharedStream
 from nightmare_envs.core.world import World
-from nightmare_envs.exact.policies import as_table
+from nightmare_envs.exact.policies import Softmax, as_table
 from nightmare_envs.finite.env import STATE, FiniteMDPEnv, to_rows
 from nightmare_envs.scoring.adapters import as_player
 from nightmare_envs.scoring.players import Turn
@@ -27,7 +27,7 @@ class OverlayData:
     def probabilities(self, world: FiniteMDPEnv) -> np.ndarray:
         """Each action's probability in each state: a table's own, or else 1 for the likeliest."""
         mdp = world.mdp
-        if isinstance(self.policy, np.ndarray | list):
+        if isinstance(self.policy, np.ndarray | list | tuple | Softmax):
             table = as_table(mdp, self.policy)
             return table.probabilities[table.rows]
         return np.eye(mdp.n_actions)[self.actions(world, to_rows(np.arange(mdp.n_states)))]
@@ -39,8 +39,15 @@ class OverlayData:
         return world.restart_distribution
 
     def values(self, world: World, states: np.ndarray) -> np.ndarray:
-        values = self.value(world.observe(states)) if callable(self.value) else np.asarray(self.value)[states[:, STATE]]
-        return np.asarray(values, float).reshape(len(states))
+        if callable(self.value):
+            return np.asarray(self.value(world.observe(states)), float).reshape(len(states))
+        values = np.asarray(self.value, float)
+        if isinstance(world, FiniteMDPEnv) and values.size != world.mdp.n_states:
+            raise ValueError(
+                f"The overlay needs a value for each of {world.mdp.n_states} states, not shape {values.shape}. "
+                "Of a plan, pass one step's: `plan.values[0]`."
+            )
+        return values.ravel()[states[:, STATE]]
 
     @staticmethod
     def starts(world: World, count: int) -> np.ndarray:

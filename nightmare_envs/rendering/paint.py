@@ -20,6 +20,7 @@ INK, FAINT = (236, 238, 246), (140, 147, 176)
 AGENT, GOLD, FIRE, GOOD, START = (92, 214, 255), (255, 205, 66), (255, 96, 54), (96, 220, 140), (214, 130, 255)
 ABYSS = 4, 4, 9
 _HEAT = np.array([(74, 22, 52), (34, 36, 66), (26, 84, 104), (44, 140, 112)])
+_OFF_THE_SCALE = (128, 20, 36), (70, 176, 96), (58, 58, 58)
 
 
 def mix(first: Sequence[int], second: Sequence[int], share: float) -> Colour:
@@ -28,9 +29,16 @@ def mix(first: Sequence[int], second: Sequence[int], share: float) -> Colour:
 
 
 def heat(values: np.ndarray) -> np.ndarray:
-    """Colours from wine for the lowest value to green for the highest, dark enough to draw on."""
-    places = (values - values.min()) / (np.ptp(values) or 1) * (len(_HEAT) - 1)
-    return np.stack([np.interp(places, range(len(_HEAT)), channel) for channel in _HEAT.T], axis=-1).astype(np.uint8)
+    """Colours from wine for the lowest value to green for the highest, dark enough to draw on.
+
+    Infinities lie just beyond those two, and nan is grey.
+    """
+    finite = values[np.isfinite(values)]
+    low, high = (finite.min() / 2, finite.max() / 2) if finite.size else (0, 0)  # halved, or the span could overflow
+    places = (values / 2 - low) / (high - low or 1) * (len(_HEAT) - 1)
+    colours = np.stack([np.interp(places, range(len(_HEAT)), channel) for channel in _HEAT.T], axis=-1)
+    colours[np.isneginf(values)], colours[np.isposinf(values)], colours[np.isnan(values)] = _OFF_THE_SCALE
+    return colours.astype(np.uint8)
 
 
 @lru_cache(maxsize=2048)

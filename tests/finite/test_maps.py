@@ -6,7 +6,7 @@ import pytest
 from gymnasium.envs.toy_text.frozen_lake import MAPS
 from numpy.testing import assert_allclose
 
-from nightmare_envs import FiniteMDP, FiniteMDPEnv, exact
+from nightmare_envs import FiniteMDP, FiniteMDPEnv, evaluate, exact
 from nightmare_envs.rendering import paint
 
 CLIFF = {
@@ -130,3 +130,67 @@ def test_a_cell_is_drawn_as_what_it_pays(meaning, colour):
 def test_a_terminal_state_of_any_mdp_is_drawn_as_what_it_pays(reward, colour):
     mdp = FiniteMDP.from_outcomes([[[0], [1]]] * 2, 1, [-1, reward], terminal=1)
     assert colours(FiniteMDPEnv(mdp, render_mode="rgb_array")) & {paint.GOLD, paint.ABYSS, paint.GOOD} == {colour}
+
+
+@pytest.mark.parametrize(
+    "rows", [["S.G", "   ", "..."], ["S#G", "   ", "###"], [" S#", "  G"], ["   ", "S G", "   "], ["S ", "G "]]
+)
+def test_where_a_space_is_a_cell_none_is_lost(rows, tmp_path):
+    (tmp_path / "map.txt").write_text("\n".join(rows) + "\n", "utf-8")
+    cells, framed = [list(row) for row in rows], "\n".join(f"|{'|'.join(row)}|" for row in rows)
+    commas = "\n".join(",".join(row).replace(" ", "") for row in rows)
+    for layout in rows, cells, np.array(cells), "\n".join(rows), tmp_path / "map.txt", commas, framed:
+        assert make(layout, legend={" ": "floor"}).cells.tolist() == cells
+
+
+def test_a_block_of_text_keeps_its_rows_of_spaces():
+    cells = make("\n    S#G\n       \n    ###\n    ", legend={" ": "floor"}).cells
+    assert list(map("".join, cells)) == ["S#G", "   ", "###"]
+    with pytest.raises(ValueError, match=r"Row 1 .* 0 cells"):
+        make("S#G\n\n###", legend={" ": "floor"})
+
+
+@pytest.mark.parametrize("layout", ["S,,G\n.,.,.", "#####\n#S G#\n#####", "### #\nS   G\n#####", "# # #\nS   G"])
+def test_spaces_without_a_meaning_get_a_hint(layout):
+    with pytest.raises(ValueError, match=r'legend=\{" ": "floor"\}'):
+        make(layout)
+
+
+def test_a_map_of_floats_reads_as_one_of_integers():
+    assert make(np.array([[1.0, 0, 2]]), legend={0: 0, 1.0: "start", 2: "end"}).cells.tolist() == [["1", "0", "2"]]
+
+
+@pytest.mark.parametrize(("meaning", "cell"), [(10, (10, "end")), ((10, "floor"), (10, "floor")), ("end", (-1, "end"))])
+def test_a_default_end_that_is_given_a_reward_still_ends(meaning, cell):
+    assert make("S.G", legend={"G": meaning}, step_reward=-1).map.legend["G"] == cell
+
+
+def test_values_off_the_scale_leave_the_other_colours_alone():
+    finite = np.array([-3.0, 0, 1])
+    shades = paint.heat(np.append(finite, [-np.inf, np.inf, np.nan]))
+    assert shades[:3].tolist() == paint.heat(finite).tolist()
+    assert len(np.unique(shades, axis=0)) == 6
+    env = make("S..#.\n..G#.", step_reward=-1, gamma=1, render_mode="rgb_array")
+    env.overlay(value=exact.solve(env).values)
+    assert {tuple(shades[place].tolist()) for place in (2, 3)} <= colours(env)
+
+
+def test_only_the_ring_is_titled_so():
+    assert make("S.G").view.title == "Map"
+    assert gym.make("NightmareRingOfFire-v0").unwrapped.view.title == "Ring of fire"
+
+
+def test_every_form_of_a_table_is_drawn_and_scored():
+    env = make("S..\n..G", gamma=1, render_mode="rgb_array")
+    env.reset(seed=0)
+    actions, thirds = exact.solve(env).actions, np.tile([0.333, 0.333, 0.333, 0], (6, 1))
+    logits = exact.Softmax(np.arange(24).reshape(6, 4) % 3)
+    for form, table in (actions, np.eye(4)[actions]), (logits, logits.probabilities), (thirds, thirds / 0.999):
+        frames = []
+        for policy in form, table:
+            env.overlay(policy=policy)
+            frames.append(env.render())
+        assert (frames[0] == frames[1]).all()
+        assert_allclose(env.table_by_state(form), table)
+        assert evaluate(env, form, episodes=20, seed=0, greedy=False).returns.max() == 100
+    assert evaluate(env, actions, episodes=5).returns.tolist() == [100] * 5
