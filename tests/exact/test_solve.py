@@ -111,7 +111,7 @@ def test_the_way_is_known_where_values_underflow_or_level_off(step_reward, slip)
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1, 1e15])
-@pytest.mark.parametrize("method", ["mixing", "window", "sweeps", "local solves", "solves"])
+@pytest.mark.parametrize("method", ["mixing", "window", "sweeps", "local solves", "solves", "policy iteration"])
 @pytest.mark.parametrize("kind", ["tangle", "ending tangle", "ring"])
 def test_every_method_gives_the_same_answer(kind, method, scale, monkeypatch):
     monkeypatch.setattr(mixing, "may_mix", lambda _: method == "mixing")
@@ -120,7 +120,9 @@ def test_every_method_gives_the_same_answer(kind, method, scale, monkeypatch):
         monkeypatch.setattr(methods, "_LARGE", 0)
         monkeypatch.setattr(methods, "_SWEEPS_A_LOOK", 1)
         monkeypatch.setattr(methods, "_MARGIN", 1)
-    if method == "solves":
+    if method == "policy iteration":
+        monkeypatch.setattr(methods, "_PLAIN_SOLVES", 0)
+    if method in ("solves", "policy iteration"):
         monkeypatch.setattr(wavefront.Wavefront, "sweep", lambda self, values, accuracy, sweeps: sweeps)
     mdp = tangle(150, 0.95, terminal=[7, 8] * (kind != "tangle"))
     if kind == "ring":

@@ -6,15 +6,16 @@ from contextlib import suppress
 
 import numpy as np
 
-from nightmare_envs.exact.linear import MAX_STEPS, Unanswerable
+from nightmare_envs.exact.linear import MAX_STEPS, Resolvent, Unanswerable
 from nightmare_envs.exact.solver import endings, iteration, mixing
 from nightmare_envs.exact.solver.bellman import Accuracy, Greedy, accuracy_for
-from nightmare_envs.exact.solver.model import Answer, Model, best_rewards, expected, onward, restricted
+from nightmare_envs.exact.solver.model import Answer, Model, best_rewards, chain_of, expected, onward, restricted
+from nightmare_envs.exact.solver.ranking import TIE
 from nightmare_envs.exact.solver.wavefront import Wavefront
 
 MAX_SWEPT_STEPS = 1e6
 """Residuals at the level of rounding vouch for nine digits over this many steps. Longer episodes are solved for."""
-_SWEEPS_A_SOLVE, _SWEEPS_A_BACKUP = 300, 8
+_SWEEPS_A_SOLVE, _SWEEPS_A_BACKUP, _PLAIN_SOLVES = 300, 8, 8
 _LARGE, _SWEEPS_A_LOOK, _MARGIN, _ROUNDED = 50_000, 72, 6, 1e-14
 
 
@@ -33,6 +34,8 @@ def optimize(model: Model, tolerance: float) -> Answer:
     if model.gamma < 1:
         values = np.maximum(values, steps * best_rewards(model).min())
     swept = _sweep(wavefront, greedy, values, tolerance, estimates)
+    if swept is None and steps <= MAX_SWEPT_STEPS:
+        swept = _solve_and_sweep(wavefront, greedy, tolerance)
     del wavefront  # policy iteration needs its memory
     return swept or iteration.optimize(model, _first_policy(greedy))
 
@@ -74,6 +77,21 @@ def _solve_locally(model: Model, values: np.ndarray, moving: np.ndarray) -> None
     part = restricted(model, moving)
     part.rewards[:-1] += onward(model, moving, values * ~moving)
     values[moving] = optimize(part, 0).values[:-1]
+
+
+def _solve_and_sweep(wavefront: Wavefront, greedy: Greedy, tolerance: float) -> Answer | None:
+    """Under a discount, residuals vouch for the values, so a few plain solves and the sweeps after them may do."""
+    model, steps = greedy.model, _discounted_steps(greedy.model)
+    for _ in range(_PLAIN_SOLVES):
+        chain, rewards = chain_of(model, greedy.actions)
+        values = Resolvent(chain, model.gamma, model.terminal).ahead(rewards)
+        if greedy.accepts(values, accuracy_for(tolerance, steps, values)):
+            return greedy.answer(steps)
+        if (greedy.backed_up <= values + TIE * np.abs(values)).all():
+            break
+        if answer := _sweep(wavefront, greedy, values, tolerance, values):
+            return answer
+    return None
 
 
 def _first_policy(greedy: Greedy) -> iteration.Appraisal:
